@@ -1,0 +1,51 @@
+"""Tokenised splits on disk, which every worker maps into memory and reads by index."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from protositex.data.documents import Document
+from protositex.data.tokenise import Example, Tokeniser
+
+CHUNK = 2048
+NUMBERS = pa.list_(pa.int32())
+NAMES = pa.list_(pa.string())
+SCHEMA = pa.schema(
+    {
+        "id": pa.string(),
+        "text": pa.large_string(),
+        "labels": NAMES,
+        "has_spans": pa.bool_(),
+        "starts": NUMBERS,
+        "ends": NUMBERS,
+        "sentences": NUMBERS,
+        "clause_labels": pa.list_(NAMES),
+        "token_ids": NUMBERS,
+        "token_clauses": NUMBERS,
+        "context_lengths": NUMBERS,
+    }
+)
+
+
+def write_corpus(path: Path, documents: Sequence[Document], tokeniser: Tokeniser) -> None:
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
+        for start in range(0, len(documents), CHUNK):
+            examples = tokeniser(documents[start : start + CHUNK])
+            columns = {
+                name: [getattr(example, name) for example in examples] for name in SCHEMA.names
+            }
+            writer.write_batch(pa.record_batch(columns, schema=SCHEMA))
+
+
+class Corpus:
+    def __init__(self, path: Path) -> None:
+        self._table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
+        self.token_counts = pc.list_value_length(self._table["token_ids"]).to_numpy()
+
+    def __len__(self) -> int:
+        return len(self.token_counts)
+
+    def take(self, indices: Iterable[int]) -> list[Example]:
+        return [Example(**self._table.slice(index, 1).to_pylist()[0]) for index in indices]

@@ -1,0 +1,1 @@
+"""Measures of a model, and the thresholds that are fitted to them."""

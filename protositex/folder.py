@@ -1,0 +1,90 @@
+"""Saves and loads a model folder: safetensors and JSON only, so loading runs no code from it."""
+
+import os
+import shutil
+from dataclasses import asdict
+from pathlib import Path
+
+import torch
+from pydantic import TypeAdapter
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+
+from protositex.classifier import Classifier
+from protositex.data.tokenise import Tokeniser
+from protositex.description import (
+    DESCRIPTION,
+    FORMAT_VERSION,
+    HEAD,
+    PROTOTYPES,
+    check_replaceable,
+    damaged,
+    find_model,
+    read_description,
+    read_prototypes,
+)
+from protositex.errors import UserError
+from protositex.model.encoder import Precision, default_device, prediction_precision
+from protositex.model.pretrained import load_encoder, load_tokenizer, save_encoder
+from protositex.model.spec import ModelSpec, build_head
+from protositex.storage import whole_folder, write_json
+
+
+def save(classifier: Classifier, path: str | os.PathLike[str]) -> None:
+    """Writes the model as a folder, replacing only a model or an empty folder."""
+    path = Path(path).resolve()
+    check_replaceable(path)
+    with whole_folder(path) as folder:
+        save_encoder(classifier.encoder, classifier.tokeniser.tokenizer, folder / "encoder")
+        save_file(classifier.head.state_dict(), folder / HEAD)
+        write_json(folder / PROTOTYPES, [asdict(one) for one in classifier.prototypes])
+        description = {
+            "format_version": FORMAT_VERSION,
+            "spec": asdict(classifier.spec),
+            "thresholds": classifier.thresholds,
+            "training": classifier.training,
+        }
+        write_json(folder / DESCRIPTION, description)
+        # safetensors makes its files private whatever the umask, so nobody else could serve them.
+        for weights in folder.rglob("*.safetensors"):
+            shutil.copymode(folder / DESCRIPTION, weights)
+
+
+def load(
+    path: str | os.PathLike[str], device: str | None = None, precision: Precision | None = None
+) -> Classifier:
+    """Opens a model folder, or the `--out` folder that holds one. Uses a GPU if there is one."""
+    folder = find_model(Path(path))
+    description = read_description(folder)
+    where = _parse_device(device)
+    prototypes = read_prototypes(folder)
+    encoder = load_encoder(folder / "encoder", only_safetensors=True).to(where)
+    try:
+        spec = TypeAdapter(ModelSpec).validate_python(description["spec"])
+        with torch.random.fork_rng(devices=[]):
+            head = build_head(spec, encoder.size)
+        head.load_state_dict(load_file(folder / HEAD))
+        thresholds = {
+            label: description["thresholds"][label] for label in spec.labels if spec.multi_label
+        }
+    except (OSError, KeyError, ValueError, RuntimeError, SafetensorError) as error:
+        raise damaged(folder, error) from error
+    return Classifier(
+        spec,
+        Tokeniser(load_tokenizer(folder / "encoder"), spec.segmenting),
+        encoder.eval(),
+        head.to(where).eval(),
+        precision or prediction_precision(where),
+        thresholds,
+        prototypes,
+        description["training"],
+    )
+
+
+def _parse_device(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name) if name else default_device()
+        torch.zeros(1, device=device)
+    except (RuntimeError, AssertionError):
+        raise UserError(f"cannot use the device {name!r}. Name `cpu` or a visible GPU.") from None
+    return device

@@ -1,0 +1,1 @@
+"""From packed tokens to clause vectors, scores and losses."""

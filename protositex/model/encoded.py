@@ -1,0 +1,54 @@
+"""Examples with their clause vectors, and the one way in which a head scores them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from protositex.data.batches import Layout, lay_out, within_budget
+from protositex.data.tokenise import Example
+from protositex.model.scores import Head, Scores
+
+# Bounds the `[clauses, labels, slots]` tensors of a head.
+CLAUSES_AT_ONCE = 2048
+
+
+@dataclass(frozen=True)
+class Encoded:
+    examples: list[Example]
+    vectors: Tensor
+    """A row per clause, in the order of the examples."""
+
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.examples, self.vectors.device)
+
+    @cached_property
+    def places(self) -> list[tuple[Example, int]]:
+        """For each row of `vectors`: its example, and the clause's number within that."""
+        return [(example, own) for example in self.examples for own in range(len(example.starts))]
+
+    def scored(self, head: Head) -> Iterator[tuple["Encoded", Scores]]:
+        """Scores a bounded number of clauses at a time, never dividing a document."""
+        head.eval()
+        sizes = [len(example.starts) for example in self.examples]
+        start = 0
+        for run in within_budget(sizes, CLAUSES_AT_ONCE):
+            end = start + sum(sizes[run])
+            part = Encoded(self.examples[run], self.vectors[start:end])
+            with torch.no_grad():
+                scores = head(part.vectors, part.layout)
+            yield part, scores
+            start = end
+
+    def logits(self, head: Head) -> np.ndarray:
+        return np.concatenate([document_logits(*pair) for pair in self.scored(head)])
+
+
+def document_logits(encoded: Encoded, scores: Scores) -> np.ndarray:
+    """By document and label. A blank document has no clause to speak for any label."""
+    blank = encoded.layout.clauses_in_document[:, None] == 0
+    return scores.documents.masked_fill(blank, -torch.inf).double().cpu().numpy()

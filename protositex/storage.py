@@ -1,0 +1,60 @@
+"""Writes files and folders so that they appear whole or not at all."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TextIO
+
+from platformdirs import user_data_path
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[TextIO]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_folder(path: Path) -> Iterator[Path]:
+    """Yields a folder to fill. What is at `path` stays until the new folder is complete."""
+    partial = path.with_name(f".{path.name}.partial")
+    replaced = path.with_name(f".{path.name}.replaced")
+    remove_folder(partial)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if path.exists():
+            remove_folder(replaced)
+            path.rename(replaced)
+        partial.rename(path)
+        remove_folder(replaced)
+    finally:
+        remove_folder(partial)
+
+
+def data_folder() -> Path:
+    """Where this user's key and MLflow store are kept."""
+    return user_data_path("protositex")
+
+
+def remove_folder(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with whole_file(path) as file:
+        json.dump(value, file, ensure_ascii=False, indent=2)
+        file.write("\n")
+
+
+def read_json(path: Path) -> Any:
+    return json.loads(path.read_bytes())

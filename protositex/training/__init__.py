@@ -1,0 +1,1 @@
+"""The settings, the one training loop, and the finishing of a model."""

@@ -1,0 +1,154 @@
+"""Makes the choices that a config leaves open, from the data, the encoder and the hardware."""
+
+import importlib.util
+import math
+import random
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+
+from protositex.data.documents import Document
+from protositex.data.splits import Splits
+from protositex.data.tokenise import Segmenting
+from protositex.errors import UserError
+from protositex.model.attention_head import AttentionOptions
+from protositex.model.encoder import default_device, has_fast_bf16
+from protositex.model.nearest_head import NearestOptions
+from protositex.model.spec import ModelSpec
+from protositex.training.config import Config
+from protositex.training.job import Hardware, Job, Samples, Setup
+from protositex.training.plan import Plan
+
+# Tokens in a micro-batch. At these sizes RoBERTa-Large fits a 48 GB card, or a laptop.
+GPU_TOKENS = 16_384
+CPU_TOKENS = 4096
+MOST_SAMPLED = 20_000
+MOST_VALIDATED = 5000
+
+
+def local_hardware() -> Hardware:
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    return Hardware(gpus, has_fast_bf16(default_device()))
+
+
+def choose_labels(config: Config, train: Sequence[Document]) -> tuple[list[str], bool]:
+    """The labels, and whether a document may have any number of them."""
+    labels = sorted({label for document in train for label in document.labels})
+    odd = next((document for document in train if len(document.labels) != 1), None)
+    if not labels:
+        raise UserError("no training row has a label. Check --label-column.")
+    if config.task == "single-label" and odd:
+        raise UserError(
+            f"training document {odd.id!r} has {len(odd.labels)} labels, and a single-label task "
+            "needs exactly one. Correct it, or pass --task multi-label."
+        )
+    if len(labels) == 1 and not odd:
+        raise UserError(f"every training row has the label {labels[0]!r}. Add rows without it.")
+    return labels, config.task == "multi-label" or odd is not None
+
+
+def choose_spec(config: Config, labels: list[str], multi_label: bool, positions: int) -> ModelSpec:
+    segmenting = Segmenting(
+        config.language,
+        config.context or ("sentence" if multi_label else "document"),
+        config.clause_tokens,
+        min(config.window_tokens, positions),
+        whole_windows=config.recipe == "baseline",
+    )
+    nearest = attention = None
+    if config.recipe == "default":
+        nearest = NearestOptions(config.prototypes or 6, config.prototype_size, initial_gain=12.0)
+    elif config.recipe == "paper":
+        attention = AttentionOptions(
+            config.prototypes or min(max(4 * len(labels), 32), 256),
+            config.prototype_size,
+            config.heads,
+            config.similarity,
+            config.initialiser,
+            config.mask_attention,
+            config.softmax_labels,
+            config.sum_and_clamp,
+            config.clamp_targets,
+        )
+    return ModelSpec(labels, multi_label, segmenting, nearest, attention)
+
+
+def choose_learning_rate(config: Config, encoder_width: int) -> float:
+    by_width = 2e-5 if encoder_width >= 1024 else 5e-5 if encoder_width >= 768 else 1e-4
+    return config.learning_rate or by_width
+
+
+def choose_level_weights(config: Config, train: Sequence[Document]) -> tuple[float, float, float]:
+    """Without spans only the document term exists, and it takes the whole weight."""
+    return config.lambdas if any(document.spans for document in train) else (0.0, 0.0, 1.0)
+
+
+def choose_setup(config: Config, hardware: Hardware, tokens_per_step: float) -> Setup:
+    workers = config.workers or max(hardware.gpus, 1)
+    if workers > hardware.gpus > 0:
+        raise UserError(
+            f"{workers} workers need a GPU each, and there are {hardware.gpus}. Lower --workers, "
+            "or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU."
+        )
+    zero_stage = config.zero_stage
+    if zero_stage is None and (workers > 1 or config.offload_optimizer):
+        zero_stage = 2
+    if zero_stage is not None and importlib.util.find_spec("deepspeed") is None:
+        raise UserError("sharded training needs DeepSpeed, on Linux. Train with --workers 1.")
+    budget = GPU_TOKENS if hardware.gpus else CPU_TOKENS
+    return Setup(
+        workers=workers,
+        on_gpu=hardware.gpus > 0,
+        zero_stage=zero_stage,
+        offload_optimizer=config.offload_optimizer,
+        precision=config.precision or ("bf16" if hardware.fast_bf16 else "fp32"),
+        accumulation=config.accumulation or math.ceil(tokens_per_step / workers / budget),
+    )
+
+
+def choose_samples(splits: Splits, spec: ModelSpec, plan: Plan, scarce: set[str]) -> Samples:
+    generator = random.Random(plan.seed)
+    order = generator.sample(range(len(splits.train)), len(splits.train))
+    # A trial of a few steps should not spend its time reading samples.
+    budget = min(MOST_SAMPLED, plan.steps * plan.batch_size)
+    per_label = min(max(budget // len(spec.labels), 10), 400) if spec.has_prototypes else 0
+    held_out = len(splits.validation)
+    return Samples(
+        statistics=sorted(order[:64]),
+        scarce=[at for at, one in enumerate(splits.train) if not scarce.isdisjoint(one.labels)],
+        small=_first_of_each_label(splits.train, order, min(per_label, 60)),
+        large=_first_of_each_label(splits.train, order, per_label),
+        validation=sorted(generator.sample(range(held_out), min(held_out, MOST_VALIDATED))),
+    )
+
+
+def _first_of_each_label(documents: Sequence[Document], order: list[int], quota: int) -> list[int]:
+    taken: Counter[str | None] = Counter()
+    chosen = []
+    for index in order:
+        labels: Sequence[str | None] = documents[index].labels or [None]
+        if any(taken[label] < quota for label in labels):
+            taken.update(labels)
+            chosen.append(index)
+    return sorted(chosen)
+
+
+def describe(job: Job) -> list[str]:
+    """What was chosen, in sentences for the user."""
+    plan, setup, sizes = job.plan, job.setup, job.split_sizes
+    task = "multi-label" if job.spec.multi_label else "single-label"
+    engine = (
+        "the plain engine" if setup.zero_stage is None else f"DeepSpeed ZeRO-{setup.zero_stage}"
+    )
+    epochs = plan.steps * plan.batch_size / plan.documents
+    device = "GPU" if setup.on_gpu else "CPU"
+    return [
+        f"Data: {sizes['train']} training, {sizes['validation']} validation and {sizes['test']} "
+        f"test documents; {len(job.spec.labels)} labels; {task}.",
+        f"Model: recipe {job.config.recipe} on {job.config.encoder}, reading a "
+        f"{job.spec.segmenting.context} at a time.",
+        f"Schedule: up to {plan.steps} steps of {plan.batch_size} documents "
+        f"({epochs:.1f} epochs) at rate {job.learning_rate:g}.",
+        f"Workers: {setup.workers} on the {device}, with {engine}, in {setup.precision}.",
+    ]

@@ -1,0 +1,191 @@
+"""The one config of a training run: filled by a recipe, then a YAML file, then flags."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+
+from protositex.data.documents import Columns
+from protositex.errors import UserError, suggest_nearest
+
+
+def _split_at_commas(value: Any) -> Any:
+    return value.split(",") if isinstance(value, str) else value
+
+
+def _summing_to_one(weights: tuple[float, float, float]) -> tuple[float, float, float]:
+    if not math.isclose(sum(weights), 1, abs_tol=1e-3):
+        raise ValueError(f"the three weights must sum to 1, not {sum(weights):g}")
+    return weights
+
+
+Simplex = Annotated[
+    tuple[NonNegativeFloat, NonNegativeFloat, NonNegativeFloat],
+    BeforeValidator(_split_at_commas),
+    AfterValidator(_summing_to_one),
+]
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+RECIPES: dict[str, dict[str, Any]] = {
+    "default": {},
+    "paper": {"lambdas": (0.6, 0.2, 0.2)},
+    "baseline": {"lambdas": (0, 0, 1), "context": "document"},
+}
+
+
+class Config(Columns):
+    """A setting left as None is chosen from the data and the machine."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    recipe: Literal["default", "paper", "baseline"] = "default"
+    """The model: nearest prototypes, the paper's attention head, or a plain classifier."""
+    encoder: str = "FacebookAI/roberta-large"
+    """A Hugging Face text encoder, by name or folder."""
+    task: Literal["multi-label", "single-label"] | None = None
+    """Default: single-label if every training row has exactly one label."""
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Decides the initial weights, the order of the documents and dropout."""
+
+    language: str = "en"
+    """The language whose abbreviations the sentence splitter knows."""
+    context: Literal["clause", "sentence", "document"] | None = None
+    """What the encoder reads at once. Default: a sentence if multi-label, else the document."""
+    clause_tokens: Annotated[int, Field(ge=8)] = 64
+    """A clause with more tokens is halved."""
+    window_tokens: Annotated[int, Field(ge=16)] = 512
+    """A longer context is read in windows. Never more than the encoder can take."""
+
+    epochs: PositiveFloat | None = None
+    """Passes over the training data. Default: about 27 for 200 documents, falling to 3."""
+    steps: PositiveInt | None = None
+    """Classification steps, in place of `epochs`."""
+    batch_size: PositiveInt | None = None
+    """Documents in a step, over all workers. Default: 16 to 64, by the size of the data."""
+    learning_rate: PositiveFloat | None = None
+    """The encoder's peak rate. Default: 1e-4, 5e-5 or 2e-5, by its width."""
+    head_learning_rate: PositiveFloat = 1e-3
+    """The head's peak rate."""
+    prototype_learning_rate: PositiveFloat = 1e-2
+    """The prototypes' peak rate."""
+    weight_decay: NonNegativeFloat = 0.01
+    """AdamW's decay, on matrices only."""
+    dropout: Fraction | None = None
+    """Default: the encoder's own rates, and 0.1 in the head."""
+    patience: PositiveInt = 4
+    """Stop after this many evaluations with no better validation macro-F1."""
+
+    lambdas: Simplex = (0.6, 0.1, 0.3)
+    """Weights of the clause (or prototype), sentence and document losses."""
+    alphas: Simplex = (0.3, 0.1, 0.6)
+    """Weights of proximity, load balance with diversity, and classification, when clustering."""
+    warm_up: Fraction = 0.2
+    """The share of the steps taken before the prototypes are seeded."""
+    classification_steps: PositiveInt | None = None
+    """The length of a classification phase. Default: 100, or less in a short run."""
+    clustering_steps: PositiveInt | None = None
+    """The length of a clustering phase. Default: a tenth of a classification phase."""
+    prototypes: PositiveInt | None = None
+    """The most per label (default 6). For `paper`, in all (default 4 a label, 32 to 256)."""
+    prototype_size: PositiveInt = 256
+    """The dimensions of the space in which clauses meet prototypes."""
+    exemplars: PositiveInt = 5
+    """Training clauses kept for each prototype."""
+    theme_weight: NonNegativeFloat = 0.05
+    """`default` only: the weight of the loss that keeps a label's prototypes apart by theme."""
+
+    heads: PositiveInt = 4
+    """`paper` only: attention heads."""
+    similarity: Literal["attention", "cosine", "euclidean"] = "attention"
+    """`paper` only: how a prototype weighs the clauses."""
+    initialiser: Literal["kmeans", "random", "xavier", "kaiming"] = "kmeans"
+    """`paper` only: where prototypes start. As printed: random."""
+    mask_attention: bool = True
+    """`paper` only: a prototype sees only its own clauses, and has a bias. As printed: false."""
+    softmax_labels: bool = False
+    """`paper` only: a softmax over labels, even in multi-label tasks. As printed: true."""
+    sum_and_clamp: bool = False
+    """`paper` only: add clause scores up and clamp them at 1. As printed: true."""
+    clamp_targets: bool = True
+    """`paper` only: 0/1 targets, for prototypes that have clauses. As printed: false."""
+
+    workers: PositiveInt | None = None
+    """Training processes. Default: one per visible GPU, or one."""
+    zero_stage: Annotated[int, Field(ge=0, le=3)] | None = None
+    """DeepSpeed's ZeRO stage. Default: 2 on several workers; on one, no DeepSpeed."""
+    offload_optimizer: bool = False
+    """Keep the optimizer's state in host memory. Needs ZeRO, and turns it on."""
+    precision: Literal["fp32", "bf16"] | None = None
+    """The encoder's precision in training. Default: bf16 where the hardware has it."""
+    accumulation: PositiveInt | None = None
+    """Micro-batches in a worker's share of a step. Default: as many as keep memory bounded."""
+    activation_checkpointing: bool = False
+    """Recompute activations in the backward pass, to save memory."""
+    checkpoint_minutes: Annotated[float, Field(ge=0, le=10)] = 8
+    """The longest time between checkpoints. Each evaluation also writes one."""
+    max_failures: NonNegativeInt = 3
+    """How often Ray Train restarts failed workers before the run fails."""
+
+    @model_validator(mode="after")
+    def _check_combinations(self) -> Self:
+        if self.epochs and self.steps:
+            raise ValueError("give either epochs or steps, not both")
+        if self.recipe == "paper" and self.prototype_size % self.heads:
+            raise ValueError(f"heads must divide prototype_size, which is {self.prototype_size}")
+        if self.offload_optimizer and self.zero_stage == 0:
+            raise ValueError("offload_optimizer needs a zero_stage of 1, 2 or 3")
+        if self.recipe == "baseline" and self.context != "document":
+            raise ValueError("the baseline reads whole documents, so leave context out")
+        return self
+
+
+def make_config(flags: Mapping[str, Any], file: Path | None = None) -> Config:
+    from_file = _read_yaml(file) if file else {}
+    _check_keys(flags, "")
+    if "epochs" in flags or "steps" in flags:
+        # Either flag sets the run's length, in whichever way the file gave it.
+        from_file = {**from_file, "epochs": None, "steps": None}
+    chosen = {**from_file, **flags}
+    try:
+        return Config(**{**RECIPES.get(str(chosen.get("recipe")), {}), **chosen})
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = first["msg"].removeprefix("Value error, ")
+        if not first["loc"]:
+            raise UserError(f"the settings disagree: {problem}.") from None
+        key = str(first["loc"][0])
+        place = "" if key in flags else f"{file}: "
+        raise UserError(f"{place}{key} cannot be {chosen[key]!r}: {problem}.") from None
+
+
+def _read_yaml(file: Path) -> dict[str, Any]:
+    try:
+        content = yaml.safe_load(file.read_bytes()) or {}
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"cannot read the config {file}: {error}") from None
+    if not isinstance(content, dict):
+        raise UserError(f"{file} must hold lines such as `batch_size: 32`.")
+    settings = {str(key).replace("-", "_"): value for key, value in content.items()}
+    _check_keys(settings, f"{file}: ")
+    return settings
+
+
+def _check_keys(settings: Mapping[str, Any], place: str) -> None:
+    for key in settings:
+        if key not in Config.model_fields:
+            hint = suggest_nearest(key, Config.model_fields)
+            raise UserError(f"{place}there is no setting {key!r}. {hint}")

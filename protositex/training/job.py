@@ -1,0 +1,68 @@
+"""A job: everything that a worker needs, decided once before any worker starts."""
+
+from dataclasses import dataclass, field
+
+from protositex.model.encoder import Precision
+from protositex.model.spec import ModelSpec
+from protositex.training.config import Config
+from protositex.training.plan import Plan
+from protositex.training.run_folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """What the machine, or the cluster, has to offer."""
+
+    gpus: int
+    fast_bf16: bool
+
+
+@dataclass(frozen=True)
+class Setup:
+    """How the work is spread. None of it changes what is computed, beyond rounding."""
+
+    workers: int
+    on_gpu: bool
+    zero_stage: int | None
+    """None for the plain engine."""
+    offload_optimizer: bool
+    precision: Precision
+    accumulation: int
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Bounded, fixed samples of documents, by their index in a split."""
+
+    statistics: list[int]
+    """Of training: standardises clause vectors."""
+    scarce: list[int]
+    """Of training: all that have a scarce label."""
+    small: list[int]
+    """Of training: finds exemplars at each evaluation."""
+    large: list[int]
+    """Of training: seeds the prototypes, and finds their final exemplars."""
+    validation: list[int]
+    """Of validation: scores each evaluation."""
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    spec: ModelSpec
+    plan: Plan
+    setup: Setup
+    samples: Samples
+    folder: RunFolder
+    run_id: str
+    """Stays the same for as long as the data and the settings that shape the model do."""
+    fingerprint: str
+    """Of the data."""
+    encoder_revision: str | None
+    encoder_parameters: int
+    learning_rate: float
+    level_weights: tuple[float, float, float]
+    scarce_labels: list[str]
+    split_sizes: dict[str, int]
+    trust_checkpoint: bool
+    signing_key: bytes = field(repr=False)

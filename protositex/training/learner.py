@@ -1,0 +1,255 @@
+"""One worker's model and optimizers, and the steps that change them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from protositex.data.batches import Layout, Targets, build_targets, deal, lay_out, pack_tokens
+from protositex.data.corpus import Corpus
+from protositex.data.tokenise import Example
+from protositex.model.attention_head import AttentionHead
+from protositex.model.clustering_loss import clustering_terms
+from protositex.model.encoded import Encoded
+from protositex.model.encoder import ClauseEncoder, default_device
+from protositex.model.losses import level_counts, level_sums, theme_count, theme_sum
+from protositex.model.nearest_head import NearestHead
+from protositex.model.pretrained import load_encoder
+from protositex.model.prototype_head import PrototypeHead
+from protositex.model.spec import build_head
+from protositex.training.engine import Engine, PlainEngine, copy_to_cpu
+from protositex.training.finishing import refit_gain_and_offset
+from protositex.training.job import Job
+from protositex.training.optimizers import (
+    MAX_GRADIENT_NORM,
+    adamw,
+    optimizer_state,
+    restore_optimizer,
+    set_rate,
+)
+from protositex.training.passes import encode_together
+from protositex.training.scarce_labels import aim_prototypes
+from protositex.training.seeding import Themes, seed_by_theme, seed_shared
+from protositex.training.team import Team
+
+HEAD_DROPOUT = 0.1
+# Adam turns any gradient above its epsilon into a full step, rounding noise included.
+ENCODER_EPSILON = 1e-8
+HEAD_EPSILON = 1e-6
+
+
+@dataclass(frozen=True)
+class _MicroBatch:
+    examples: list[Example]
+    layout: Layout
+    targets: Targets
+    themes: Tensor
+
+
+class Learner:
+    def __init__(self, job: Job) -> None:
+        config = job.config
+        self.job = job
+        self.team = Team(job.setup.workers)
+        self.device = default_device() if job.setup.on_gpu else torch.device("cpu")
+        self.corpus = Corpus(job.folder.corpus("train"))
+        torch.manual_seed(config.seed)
+        self.engine = _start_engine(self.pretrained_encoder(config.dropout), job)
+
+        torch.manual_seed(config.seed)
+        dropout = HEAD_DROPOUT if config.dropout is None else config.dropout
+        self.head = build_head(job.spec, self.engine.encoder.size, dropout).to(self.device)
+        parameters = dict(self.head.named_parameters())
+        prototypes = parameters.pop("prototypes", None)
+        self.head_parameters = list(parameters.values())
+        self.optimizers = {"head": adamw(self.head_parameters, config.weight_decay, HEAD_EPSILON)}
+        if prototypes is not None:
+            self.optimizers["prototypes"] = adamw([prototypes], 0.0, HEAD_EPSILON)
+        self.themes = Themes()
+
+    def pretrained_encoder(self, dropout: float | None = None) -> ClauseEncoder:
+        job = self.job
+        return load_encoder(job.config.encoder, job.encoder_revision, dropout).to(self.device)
+
+    def encode(self, corpus: Corpus, indices: Sequence[int]) -> Encoded:
+        return encode_together(
+            self.team, self.engine.encoder, self.engine.autocast, corpus, indices
+        )
+
+    def initialise_head(self) -> None:
+        """Fits the head to what the pretrained encoder makes of the data."""
+        head, job = self.head, self.job
+        if isinstance(head, PrototypeHead):
+            head.standardise_on(self.encode(self.corpus, job.samples.statistics).vectors)
+        if isinstance(head, NearestHead) and job.scarce_labels:
+            names = self.encode(Corpus(job.folder.corpus("labels")), range(len(job.spec.labels)))
+            aim_prototypes(
+                head, self.encode(self.corpus, job.samples.scarce), names, job.scarce_labels
+            )
+
+    def seed_prototypes(self) -> None:
+        head, job = self.head, self.job
+        if not isinstance(head, PrototypeHead) or head.seeded:
+            return
+        indices = job.samples.large
+        sample = self.encode(self.corpus, indices)
+        if isinstance(head, NearestHead):
+            encoder = self.pretrained_encoder()
+            original = encode_together(
+                self.team, encoder, job.setup.precision, self.corpus, indices
+            )
+
+        def seed() -> tuple[dict[str, Tensor], Themes]:
+            themes = Themes()
+            if isinstance(head, NearestHead):
+                earlier, labels = sample.logits(head), job.spec.labels
+                themes = seed_by_theme(
+                    head, sample, original.vectors, indices, labels, job.config.seed
+                )
+                refit_gain_and_offset(head, sample, earlier, labels)
+            elif isinstance(head, AttentionHead):
+                seed_shared(head, sample, job.config.seed)
+            head.seeded.fill_(True)
+            return {name: copy_to_cpu(value) for name, value in head.state_dict().items()}, themes
+
+        state, self.themes = self.team.from_leader(seed)
+        head.load_state_dict(state)
+
+    def classify(self, step: int) -> dict[str, float]:
+        """A classification step: everything but the prototypes moves."""
+        job, head = self.job, self.head
+        # Seeding each step afresh means that a checkpoint needs no random state.
+        entropy = np.random.SeedSequence([job.config.seed, 2, step, self.team.rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        factor = job.plan.rate_factor(step)
+        set_rate(self.engine.optimizer, factor * job.learning_rate)
+        set_rate(self.optimizers["head"], factor * job.config.head_learning_rate)
+        self.engine.encoder.train()
+        head.train()
+
+        batches = self._own_micro_batches(job.plan.batch(step))
+        counts = self.team.sum(torch.stack([self._counts(batch) for batch in batches]).sum(0))
+        weights = counts.new_tensor([*job.level_weights, job.config.theme_weight])
+        means = torch.zeros_like(counts)
+        gradients = [torch.zeros_like(parameter) for parameter in self.head_parameters]
+        for batch in batches:
+            vectors = self.engine.forward(pack_tokens(batch.examples, self.device))
+            # The head is differentiated apart, so that no engine's scaling touches it.
+            detached = vectors.detach().requires_grad_()
+            shares = self._sums(detached, batch) / counts.clamp(min=1)
+            to_vectors, *to_head = torch.autograd.grad(
+                weights @ shares, [detached, *self.head_parameters], materialize_grads=True
+            )
+            self.engine.backward(vectors, to_vectors, last=batch is batches[-1])
+            means += shares.detach()
+            gradients = [total + part for total, part in zip(gradients, to_head, strict=True)]
+        means, *gradients = self.team.sum_each([means, *gradients])
+        _step(self.optimizers["head"], self.head_parameters, gradients)
+
+        finest = "prototype" if isinstance(head, AttentionHead) and head.seeded else "clause"
+        names = (finest, "sentence", "document", "theme")
+        terms = zip(names, means.tolist(), counts.tolist(), strict=True)
+        return {"total": float(weights @ means)} | {name: mean for name, mean, n in terms if n}
+
+    def cluster(self, step: int, number: int) -> dict[str, float]:
+        """A clustering step: only the prototypes move.
+
+        Load balance and coverage are not sums over documents, so each worker sees the clause
+        vectors of the whole batch.
+        """
+        job, head = self.job, self.head
+        assert isinstance(head, PrototypeHead)
+        head.eval()
+        batch = self.encode(self.corpus, job.plan.clustering_batch(step, number))
+        targets = build_targets(batch.examples, job.spec.labels, self.device)
+        scores = head(batch.vectors, batch.layout)
+        sums = level_sums(head, scores, targets, batch.layout)
+        levels = sums / level_counts(head, targets, batch.layout).clamp(min=1)
+        classification = levels.new_tensor(job.level_weights) @ levels
+        proximity, load, diversity = clustering_terms(
+            head, batch.vectors, scores, targets, batch.layout
+        )
+        terms = torch.stack([proximity, load + diversity, classification])
+        total = terms.new_tensor(job.config.alphas) @ terms
+
+        (gradient,) = torch.autograd.grad(total, [head.prototypes])
+        optimizer = self.optimizers["prototypes"]
+        set_rate(optimizer, job.plan.rate_factor(step) * job.config.prototype_learning_rate)
+        # All computed the same gradient, but GPUs may round it differently.
+        _step(optimizer, [head.prototypes], [self.team.sum(gradient.contiguous()) / self.team.size])
+        names = ("total", "proximity", "load_balance", "diversity", "classification")
+        values = torch.stack([total, proximity, load, diversity, classification]).tolist()
+        return dict(zip(names, values, strict=True))
+
+    def save(self, folder: Path) -> None:
+        self.engine.save(folder)
+        if self.team.leads:
+            save_file(self.head.state_dict(), folder / "head.safetensors")
+            save_file({"rows": self.themes.rows}, folder / "themes.safetensors")
+            for name, optimizer in self.optimizers.items():
+                save_file(optimizer_state(optimizer), folder / f"{name}-optimizer.safetensors")
+
+    def load(self, folder: Path, keep_themes: bool) -> None:
+        self.engine.load(folder)
+        self.head.load_state_dict(load_file(folder / "head.safetensors"))
+        for name, optimizer in self.optimizers.items():
+            restore_optimizer(optimizer, load_file(folder / f"{name}-optimizer.safetensors"))
+        if keep_themes:
+            self.themes = Themes(load_file(folder / "themes.safetensors")["rows"].clone())
+
+    def _own_micro_batches(self, indices: list[int]) -> list[_MicroBatch]:
+        labels = self.job.spec.labels
+        hands = deal(
+            self.corpus.token_counts[indices].tolist(), self.team.size * self.job.setup.accumulation
+        )
+        batches = []
+        for hand in hands[self.team.rank :: self.team.size]:
+            own = [indices[position] for position in hand]
+            examples = self.corpus.take(own)
+            batches.append(
+                _MicroBatch(
+                    examples,
+                    lay_out(examples, self.device),
+                    build_targets(examples, labels, self.device),
+                    self.themes.of_batch(own, examples, len(labels)).to(self.device),
+                )
+            )
+        return batches
+
+    def _counts(self, batch: _MicroBatch) -> Tensor:
+        levels = level_counts(self.head, batch.targets, batch.layout)
+        return torch.cat([levels, theme_count(batch.themes, batch.layout)[None]])
+
+    def _sums(self, vectors: Tensor, batch: _MicroBatch) -> Tensor:
+        head = self.head
+        scores = head(vectors, batch.layout)
+        levels = level_sums(head, scores, batch.targets, batch.layout)
+        theme = levels.new_zeros(())
+        if isinstance(head, NearestHead):
+            theme = theme_sum(head, vectors, scores, batch.targets, batch.layout, batch.themes)
+        return torch.cat([levels, theme[None]])
+
+
+def _step(
+    optimizer: torch.optim.Optimizer, parameters: list[nn.Parameter], gradients: list[Tensor]
+) -> None:
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        parameter.grad = gradient
+    nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)
+    optimizer.step()
+    optimizer.zero_grad()
+
+
+def _start_engine(encoder: ClauseEncoder, job: Job) -> Engine:
+    if job.config.activation_checkpointing:
+        encoder.transformer.activation_checkpointing_enable()
+    optimizer = adamw(encoder.parameters(), job.config.weight_decay, ENCODER_EPSILON)
+    if job.setup.zero_stage is None:
+        return PlainEngine(encoder, optimizer, job.setup.precision)
+    from protositex.training.deepspeed_engine import DeepSpeedEngine
+
+    return DeepSpeedEngine(encoder, optimizer, job.setup)

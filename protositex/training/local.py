@@ -1,0 +1,64 @@
+"""Trains in the calling process, with no cluster and no tracker."""
+
+import logging
+import os
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import torch
+
+from protositex.classifier import Classifier
+from protositex.data.reading import Source
+from protositex.data.splits import read_splits
+from protositex.errors import UserError
+from protositex.folder import load
+from protositex.training.choices import describe, local_hardware
+from protositex.training.config import make_config
+from protositex.training.events import Event, Notice, Report
+from protositex.training.loop import fit
+from protositex.training.prepare import prepare
+from protositex.training.run_folder import Consent, claim
+
+logger = logging.getLogger(__name__)
+
+
+def log_notices(event: Event) -> None:
+    if isinstance(event, Notice):
+        logger.info(event.text)
+
+
+def train(
+    data: Source,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    validation: Source | None = None,
+    config: str | os.PathLike[str] | None = None,
+    report: Report = log_notices,
+    overwrite: bool = False,
+    resume_changed: bool = False,
+    **settings: Any,
+) -> Classifier:
+    """Trains a classifier on a file, a folder of splits, or documents in memory.
+
+    With `out`, checkpoints and the model are kept there, and the same call resumes. `config` is
+    a YAML file, and `settings` are config keys that override it.
+    """
+    chosen = make_config(settings, Path(config) if config else None)
+    if (chosen.workers or 1) > 1 or chosen.zero_stage is not None or chosen.offload_optimizer:
+        raise UserError("workers and DeepSpeed need Ray. Use the command `protositex train`.")
+    splits = read_splits(data, chosen, chosen.seed, validation)
+    hardware = local_hardware()
+    with ExitStack() as stack:
+        folder = stack.enter_context(claim(Path(out or stack.enter_context(TemporaryDirectory()))))
+        # The loop seeds PyTorch at every step; the caller gets their own random state back.
+        stack.enter_context(torch.random.fork_rng(devices=range(hardware.gpus)))
+        one_device = replace(hardware, gpus=min(hardware.gpus, 1))
+        job = prepare(chosen, splits, folder, one_device, Consent(overwrite, resume_changed))
+        if not folder.holds_model_of(job.run_id):
+            for sentence in describe(job):
+                report(Notice(sentence))
+            fit(job, report)
+        return load(folder.model)

@@ -1,0 +1,101 @@
+"""The one training loop. Every worker runs it, alone or as part of a team."""
+
+import math
+import time
+from statistics import fmean
+
+import torch
+
+from protositex.data.corpus import Corpus
+from protositex.errors import UserError
+from protositex.training.checkpoints import Checkpoints, Publish, Standing, move_into_place
+from protositex.training.events import Evaluated, Notice, Report, Stepped
+from protositex.training.export import write_model
+from protositex.training.finishing import finish
+from protositex.training.job import Job
+from protositex.training.learner import Learner
+from protositex.training.pace import Pace
+
+
+def fit(job: Job, report: Report, publish: Publish = move_into_place) -> None:
+    """Trains, from the last checkpoint if there is one, and writes the finished model.
+
+    The leading worker hands events to `report`. Every worker hands its shards to `publish`.
+    """
+    try:
+        learner = Learner(job)
+        if not learner.team.leads:
+            report = lambda event: None  # noqa: E731
+        checkpoints = Checkpoints(job, learner, report, publish)
+        standing = checkpoints.resume()
+        _train(learner, standing, checkpoints, report)
+        best_step = checkpoints.load_best(standing)
+        report(Notice(f"Finishing the best state, that of step {best_step}."))
+        write_model(learner, best_step)
+    except torch.OutOfMemoryError as error:
+        raise UserError(
+            f"a GPU ran out of memory. Run again with --accumulation {2 * job.setup.accumulation} "
+            "or --activation-checkpointing; training resumes from its last checkpoint."
+        ) from error
+
+
+def _train(learner: Learner, standing: Standing, checkpoints: Checkpoints, report: Report) -> None:
+    job, team, plan = learner.job, learner.team, learner.job.plan
+    validation = Corpus(job.folder.corpus("validation"))
+    pace = Pace(job, learner.corpus)
+    if standing.step == 0:
+        learner.initialise_head()
+
+    for step in range(standing.step, plan.steps):
+        if standing.evaluations_without_gain >= job.config.patience:
+            report(Notice(f"Stopping early: no gain in {job.config.patience} evaluations."))
+            break
+        metrics = _step(learner, step, pace)
+        standing.step = step + 1
+        report(Stepped(standing.step, metrics, pace.seconds_left(standing.step)))
+        if forecast := pace.forecast(standing.step):
+            report(Notice(forecast))
+
+        evaluates = plan.evaluates_after(standing.step)
+        if evaluates:
+            evaluated = _evaluate(learner, validation, standing.step)
+            standing.record(evaluated.measures["overall"]["macro_f1"])
+            report(evaluated)
+        if evaluates or team.from_leader(pace.checkpoint_is_due):
+            pace.last_checkpoint = time.monotonic()
+            checkpoints.save(standing)
+
+
+def _step(learner: Learner, step: int, pace: Pace) -> dict[str, float]:
+    """A classification step, after the seeding or the clustering phase that is due before it."""
+    plan = learner.job.plan
+    if step >= plan.warm_up_steps:
+        learner.seed_prototypes()
+    rounds = [learner.cluster(step, number) for number in range(plan.clustering_steps_before(step))]
+    started = time.perf_counter()
+    losses = learner.classify(step)
+    if not math.isfinite(losses["total"]):
+        raise UserError(
+            f"the loss is {losses['total']} at step {step + 1}. Train again with --overwrite and "
+            "a lower --learning-rate, or --precision fp32."
+        )
+    warming_up = step < plan.warm_up_steps and learner.job.spec.has_prototypes
+    groups = {
+        "warm_up" if warming_up else "classification": losses,
+        "throughput": pace.record(step, time.perf_counter() - started),
+    }
+    if rounds:
+        groups["clustering"] = {name: fmean(one[name] for one in rounds) for name in rounds[0]}
+    return {f"{group}/{name}": value for group in groups for name, value in groups[group].items()}
+
+
+def _evaluate(learner: Learner, validation: Corpus, step: int) -> Evaluated:
+    job = learner.job
+    sample = learner.encode(learner.corpus, job.samples.small) if job.samples.small else None
+    held_out = learner.encode(validation, job.samples.validation)
+
+    def judge() -> Evaluated:
+        finished = finish(learner.head, job.spec, sample, held_out, job.config.exemplars)
+        return Evaluated(step, finished.validation, finished.prototypes)
+
+    return learner.team.from_leader(judge)

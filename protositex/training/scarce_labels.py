@@ -1,0 +1,64 @@
+"""Help for labels with so few documents that training alone would hardly notice them."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from protositex.data.documents import Document
+from protositex.model.encoded import Encoded
+from protositex.model.nearest_head import NearestHead
+from protositex.model.scores import sum_by
+
+ENOUGH_DOCUMENTS = 10
+
+
+def find_scarce_labels(documents: Sequence[Document]) -> list[str]:
+    counts = Counter(label for document in documents for label in document.labels)
+    return sorted(label for label, count in counts.items() if count < ENOUGH_DOCUMENTS)
+
+
+def label_names(labels: Sequence[str]) -> list[Document]:
+    """Each label as a text, such as "food drinks" for `food_drinks`."""
+    return [Document(label, re.sub(r"[_:/-]+", " ", label)) for label in labels]
+
+
+@torch.no_grad()
+def aim_prototypes(
+    head: NearestHead, sample: Encoded, names: Encoded, scarce: Sequence[str]
+) -> None:
+    """Points each scarce label's first prototype at its name and at its documents' clauses.
+
+    From a random start, a few documents are fitted just as well by any clause of each.
+    """
+    rows_of_label = defaultdict(list)
+    for row, (example, own) in enumerate(sample.places):
+        located = {label for labels in example.clause_labels for label in labels}
+        for label in {*example.clause_labels[own], *(set(example.labels) - located)}:
+            rows_of_label[label].append(row)
+    clauses = functional.normalize(head.standardised(sample.vectors), dim=-1)
+    layout = names.layout
+    named = sum_by(
+        head.standardised(names.vectors), layout.document_of_clause, layout.document_count
+    )
+    # What all the names share is only that they are short. If the encoder cannot tell them
+    # apart, what is left is rounding noise, which the floor keeps small.
+    named = functional.normalize(named - named.mean(0), dim=-1, eps=0.1 * named.shape[1] ** 0.5)
+    for column, name in enumerate(names.examples):
+        if name.id in scarce:
+            own_clauses = functional.normalize(clauses[rows_of_label[name.id]].sum(0), dim=0)
+            direction = head.projection.weight @ (own_clauses + named[column])
+            head.replace_group(column, direction[None])
+
+
+def boost_scarce(
+    gold: np.ndarray, targets: np.ndarray, exclusive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Targets and weights under which a scarce label's documents count in full, and for more."""
+    counts = gold.sum(0)
+    scarce = gold & (counts < ENOUGH_DOCUMENTS)
+    trusted = scarce.any(1, keepdims=True) if exclusive else scarce
+    return np.where(trusted, gold, targets), np.where(scarce, ENOUGH_DOCUMENTS / counts.clip(1), 1)

@@ -1,0 +1,121 @@
+"""Seeds the prototypes by k-means, once the warm-up has taught the encoder the labels."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from sklearn.cluster import KMeans
+from torch import Tensor
+from torch.nn import functional
+
+from protositex.data.batches import build_targets
+from protositex.data.tokenise import Example
+from protositex.model.attention_head import AttentionHead
+from protositex.model.encoded import Encoded
+from protositex.model.losses import NO_THEME
+from protositex.model.nearest_head import NearestHead, evidence_clauses
+from protositex.model.scores import sum_by
+
+EVIDENCE_PER_PROTOTYPE = 5
+
+
+@dataclass
+class Themes:
+    """The prototype slot that each clause of the seeding sample belongs to, for each gold label."""
+
+    rows: Tensor = field(default_factory=lambda: torch.zeros(0, 4, dtype=torch.long))
+    """Document, clause within it, label and slot; sorted by document."""
+
+    def of_batch(self, indices: Sequence[int], examples: Sequence[Example], labels: int) -> Tensor:
+        """`[clauses, labels]`, with `NO_THEME` for documents outside the sample."""
+        rows = self.rows.numpy()
+        themes = np.full((sum(len(example.starts) for example in examples), labels), NO_THEME)
+        first_clause = 0
+        for index, example in zip(indices, examples, strict=True):
+            start, end = np.searchsorted(rows[:, 0], [index, index + 1])
+            _, clause, label, slot = rows[start:end].T
+            themes[first_clause + clause, label] = slot
+            first_clause += len(example.starts)
+        return torch.from_numpy(themes)
+
+
+def evidence_by_label(head: NearestHead, sample: Encoded, labels: Sequence[str]) -> list[list[int]]:
+    """For each label, its evidence clauses as rows of `sample.vectors`."""
+    found: list[list[int]] = [[] for _ in labels]
+    first_row = 0
+    for part, scores in sample.scored(head):
+        targets = build_targets(part.examples, labels, part.vectors.device)
+        clauses, columns = evidence_clauses(scores, targets, part.layout)
+        for clause, column in zip(clauses.tolist(), columns.tolist(), strict=True):
+            found[column].append(first_row + clause)
+        first_row += len(part.vectors)
+    return found
+
+
+@torch.no_grad()
+def seed_by_theme(
+    head: NearestHead,
+    sample: Encoded,
+    pretrained: Tensor,
+    indices: Sequence[int],
+    labels: Sequence[str],
+    seed: int,
+) -> Themes:
+    """Clusters each label's evidence by the pretrained encoder's vectors.
+
+    Fine-tuning erases the differences within a label; the pretrained encoder still sees them.
+    """
+    evidence = evidence_by_label(head, sample, labels)
+    units = head.unit_vectors(sample.vectors)
+    original = functional.normalize(head.standardised(pretrained), dim=-1).cpu().double().numpy()
+    documents = np.array(indices)[sample.layout.document_of_clause.cpu().numpy()]
+    own_numbers = np.array([own for _, own in sample.places])
+    rows_of_label = defaultdict(list)
+    for row, (example, _) in enumerate(sample.places):
+        for label in example.labels:
+            rows_of_label[label].append(row)
+
+    themes = []
+    for column, found in enumerate(evidence):
+        distinct = distinct_texts(sample, found)
+        count = min(max(len(distinct) // EVIDENCE_PER_PROTOTYPE, 1), head.active.shape[1])
+        clusters = KMeans(count, n_init=3, random_state=seed).fit(original[distinct])
+        slots = torch.as_tensor(clusters.labels_, device=units.device).long()
+        head.replace_group(column, sum_by(units[distinct], slots, count))
+        # Any clause of these documents may become the evidence later on.
+        rows = rows_of_label[labels[column]]
+        assigned = clusters.predict(original[rows])
+        columns = [documents[rows], own_numbers[rows], np.full(len(rows), column), assigned]
+        themes.append(np.stack(columns, axis=1))
+    table = np.concatenate(themes).astype(np.int64)
+    return Themes(torch.from_numpy(table[np.argsort(table[:, 0], kind="stable")]))
+
+
+@torch.no_grad()
+def seed_shared(head: AttentionHead, sample: Encoded, seed: int) -> None:
+    """Clusters all clauses, and starts each prototype at its clauses' warm-up scores."""
+    head.eval()
+    units = head.unit_vectors(sample.vectors[distinct_texts(sample, range(len(sample.vectors)))])
+    count = min(head.options.prototypes, len(units))
+    clusters = KMeans(count, n_init=1, random_state=seed).fit(units.cpu().double().numpy())
+    slots = torch.as_tensor(clusters.labels_, device=units.device).long()
+    head.replace_group(0, sum_by(units, slots, count))
+    # Ridge regression on the assignment is each cluster's mean, shrunk by one clause.
+    sizes = sum_by(units.new_ones(len(units), 1), slots, count)
+    head.label_bias[:count] = sum_by(head.warm_up_logits(units), slots, count) / (sizes + 1)
+
+
+def clause_text(sample: Encoded, row: int) -> str:
+    example, own = sample.places[row]
+    return example.text[example.starts[own] : example.ends[own]]
+
+
+def distinct_texts(sample: Encoded, rows: Sequence[int]) -> list[int]:
+    """The first row of each text, ignoring case, spacing and a closing mark."""
+    first: dict[str, int] = {}
+    for row in rows:
+        words = clause_text(sample, row).casefold().split()
+        first.setdefault(" ".join(words).rstrip(" .,;!"), row)
+    return list(first.values())

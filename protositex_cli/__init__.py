@@ -1,0 +1,1 @@
+"""The `protositex` command. Each subcommand imports what it needs when it runs."""

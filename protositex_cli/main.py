@@ -1,0 +1,64 @@
+"""Parses the command line and runs one command."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from protositex.errors import UserError, suggest_nearest
+
+# Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`.
+COMMANDS = {
+    "train": "train a model, or resume its training",
+    "predict": "give each text its labels and scores",
+    "explain": "predict, with the clauses and the exemplars behind each label",
+    "evaluate": "measure a model on labelled documents",
+    "prototypes": "list a model's prototypes with their exemplars",
+}
+QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": "1"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for name, value in QUIET_HUB.items():
+        os.environ.setdefault(name, value)
+    try:
+        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        arguments.run(arguments)
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python must not flush to it on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (UserError, OSError) as error:
+        from protositex_cli.terminal import printable
+
+        print(f"protositex: {printable(str(error))}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("protositex: interrupted.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    return 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="protositex", description="Train and use text classifiers that show their reasons."
+    )
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    flags = ["--help"]
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv[:1] == [name]:
+            module = import_module(f"protositex_cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+            flags = list(command._option_string_actions)
+    arguments, unknown = parser.parse_known_args(argv)
+    for word in unknown:
+        if word.startswith("-"):
+            flag = word.split("=")[0]
+            raise UserError(f"there is no flag {flag}. {suggest_nearest(flag, flags)}")
+    if unknown:
+        raise UserError(f"did not expect {unknown[0]!r}. See protositex {argv[0]} --help.")
+    return arguments

@@ -1,0 +1,118 @@
+"""Flags that several commands share, and flags derived from the fields of a config."""
+
+import argparse
+import json
+import sys
+from collections.abc import Iterable
+from contextlib import nullcontext
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from protositex.data.documents import Columns, Document, checked_unicode
+from protositex.errors import UserError
+from protositex.storage import whole_file
+
+if TYPE_CHECKING:
+    from protositex.classifier import Classifier, Thresholds
+
+TEXT_COLUMNS = ("text_column", "id_column", "encoding", "quoting")
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def choices_of(annotation: Any) -> tuple[str, ...]:
+    if get_origin(annotation) is Literal:
+        return get_args(annotation)
+    return tuple(choice for part in get_args(annotation) for choice in choices_of(part))
+
+
+def add_fields(
+    parser: argparse.ArgumentParser, model: type[BaseModel], names: Iterable[str] | None = None
+) -> None:
+    """A flag for each field. One that is not given stays unset, and so overrides nothing."""
+    group = parser.add_argument_group("settings")
+    for name in names or model.model_fields:
+        field = model.model_fields[name]
+        default = (
+            ",".join(map(str, field.default)) if type(field.default) is tuple else field.default
+        )
+        text = f"{field.description}" + ("" if default is None else f" Default: {default}.")
+        extra: dict[str, Any] = {"choices": choices_of(field.annotation) or None}
+        if field.annotation is bool:
+            extra = {"action": argparse.BooleanOptionalAction}
+        elif not extra["choices"]:
+            extra = {"metavar": "X"}
+        group.add_argument(flag_of(name), default=argparse.SUPPRESS, help=text, **extra)
+
+
+def given_fields(arguments: argparse.Namespace, model: type[BaseModel]) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in model.model_fields}
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", type=Path, help="a model folder")
+    parser.add_argument("--device", help="`cpu`, `cuda` or `cuda:N` (default: a GPU if visible)")
+    parser.add_argument(
+        "--precision", choices=["fp32", "bf16"], help="default: fp32 on a CPU, bf16 on a GPU"
+    )
+    parser.add_argument(
+        "--threshold",
+        action="append",
+        metavar="[LABEL=]SCORE",
+        help="replaces the fitted threshold of one label, or of all; may be repeated",
+    )
+
+
+def load_model(arguments: argparse.Namespace) -> tuple["Classifier", "Thresholds"]:
+    from protositex.folder import load
+
+    classifier = load(arguments.model, arguments.device, arguments.precision)
+    thresholds: dict[str, float] = {}
+    # Those for all labels come first, so that one for a named label wins.
+    for entry in sorted(arguments.threshold or [], key=lambda entry: "=" in entry):
+        label, _, score = entry.rpartition("=")
+        try:
+            thresholds |= dict.fromkeys([label] if label else classifier.labels, float(score))
+        except ValueError:
+            raise UserError(f"cannot read --threshold {entry}. Write 0.4, or food=0.4.") from None
+    return classifier, thresholds or None
+
+
+def add_texts(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", nargs="?", type=Path, help="a file or a folder")
+    parser.add_argument("--text", action="append", help="a text, in place of FILE; may be repeated")
+    parser.add_argument("--out", metavar="F", type=Path, help="a .jsonl file (default: print)")
+    add_fields(parser, Columns, TEXT_COLUMNS)
+
+
+def read_input(arguments: argparse.Namespace) -> Iterable[Document]:
+    if (arguments.file is None) == (arguments.text is None):
+        raise UserError('give either a FILE or --text "...".')
+    check_output(arguments.out, ".jsonl", arguments.file)
+    if arguments.text:
+        return [Document(n, checked_unicode(text)) for n, text in enumerate(arguments.text, 1)]
+    from protositex.data.reading import read_texts
+
+    return read_texts(arguments.file, Columns(**given_fields(arguments, Columns)))
+
+
+def check_output(out: Path | None, suffix: str, source: Path | None) -> None:
+    """Refuses, before any work is done, an output that would be mislabelled or destroy input."""
+    if out is None:
+        return
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise UserError(f"--out must be a file whose name ends in {suffix}, and {out} is not.")
+    if source and source.resolve() in (out.resolve(), out.resolve().parent):
+        raise UserError(f"--out {out} would write over, or into, the input. Choose another.")
+
+
+def write_records(records: Iterable[Any], out: Path | None) -> None:
+    with whole_file(out) if out else nullcontext(sys.stdout) as file:
+        # On a terminal, escapes keep control characters in a text from taking effect.
+        escaped = file.isatty() or file.encoding.lower() != "utf-8"
+        for record in records:
+            file.write(json.dumps(record, ensure_ascii=escaped) + "\n")

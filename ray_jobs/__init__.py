@@ -1,0 +1,1 @@
+"""Launches the library's training loop on Ray."""

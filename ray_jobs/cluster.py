@@ -1,0 +1,137 @@
+"""Connects to Ray: the cluster that RAY_ADDRESS names, or a private one inside this command.
+
+Ray reads some of its switches when it is imported, so this module imports it only after
+setting them. Import `ray_jobs.train` inside `connect()`.
+"""
+
+import logging
+import os
+import secrets
+import site
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from protositex.training.choices import local_hardware
+from protositex.training.job import Hardware
+
+NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
+LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
+LOOPBACK_ONLY = {
+    # Despite its name, this keeps Ray on loopback on Linux too, and stops its address look-up.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "GLOO_SOCKET_IFNAME": LOOPBACK,
+    "NCCL_SOCKET_IFNAME": LOOPBACK,
+}
+# Only events pass through the object store.
+OBJECT_STORE_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Cluster:
+    cpus: float
+    gpus: int
+    private_folder: Path | None
+    """The embedded cluster's temporary folder. None for a cluster of the user's."""
+
+
+def cluster_was_named() -> bool:
+    return os.environ.get("RAY_ADDRESS", "local") not in ("", "local")
+
+
+@contextmanager
+def connect() -> Iterator[Cluster]:
+    with _join() if cluster_was_named() else _embed() as private_folder:
+        import ray
+
+        resources = ray.cluster_resources()
+        yield Cluster(resources.get("CPU", 0), int(resources.get("GPU", 0)), private_folder)
+
+
+def cluster_hardware(cluster: Cluster) -> Hardware:
+    """Asks a node that will train, since the machine that runs the command may have no GPU."""
+    import ray
+
+    ask = ray.remote(local_hardware).options(num_cpus=0, num_gpus=min(cluster.gpus, 1))
+    return Hardware(cluster.gpus, ray.get(ask.remote()).fast_bf16)
+
+
+@contextmanager
+def _join() -> Iterator[None]:
+    with _environment(NO_USAGE_REPORTS):
+        import ray
+
+        with ray.init(logging_level=logging.WARNING):
+            yield
+
+
+@contextmanager
+def _embed() -> Iterator[Path]:
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    polling = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
+    with (
+        _private_folder() as folder,
+        _environment(NO_USAGE_REPORTS | LOOPBACK_ONLY | _no_proxy_for_loopback() | token | polling),
+    ):
+        import ray
+
+        if ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+            raise RuntimeError("Ray was imported before connect(), and would not stay on loopback")
+        # Ray asks the cloud metadata services where it runs unless it finds this file at home.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        # Workers get the real home back, for the model cache and the user's credentials.
+        workers = {"env_vars": {"HOME": str(Path.home())}}
+        try:
+            with _environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
+                ray.init(
+                    address="local",
+                    include_dashboard=False,
+                    object_store_memory=OBJECT_STORE_BYTES,
+                    runtime_env=workers,
+                    _temp_dir=str(folder),
+                )
+            yield folder
+        finally:
+            ray.shutdown()
+
+
+def _no_proxy_for_loopback() -> dict[str, str]:
+    """Ray's own calls carry its token, and must not go through the user's web proxy."""
+    theirs = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    hosts = "*" if theirs == "*" else ",".join(filter(None, [theirs, "127.0.0.1", "localhost"]))
+    return {"no_proxy": hosts, "NO_PROXY": hosts}
+
+
+@contextmanager
+def _private_folder() -> Iterator[Path]:
+    """Neither the folder nor any process started inside this block outlives it."""
+    # Ray's sockets live in it, and the path of a socket must be short.
+    parent = tempfile.gettempdir() if len(tempfile.gettempdir()) < 10 else "/tmp"
+    folder = tempfile.mkdtemp(prefix="protositex-", dir=parent)
+    reaper = [sys.executable, "-P", str(Path(__file__).with_name("reaper.py"))]
+    # In a session of its own, where Ctrl-C does not reach it.
+    process = subprocess.Popen(
+        [*reaper, str(os.getpid()), folder], stdin=subprocess.PIPE, start_new_session=True
+    )
+    try:
+        yield Path(folder)
+    finally:
+        process.communicate()
+
+
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value

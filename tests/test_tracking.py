@@ -1,0 +1,164 @@
+"""The train command in one process, against real MLflow stores."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+import pytest
+import yaml
+from support import FAST, flags, make_rows, mlflow_runs, run_command, write_jsonl
+
+import protositex
+from protositex.training.config import Config
+
+NAMES = {"food": "Food & Drink", "room": "Food + Drink", "staff": "Price (high) " + "x" * 10_000}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, encoder):
+    folder = tmp_path_factory.mktemp("tracked")
+    rows = [
+        {"text": r["text"], "labels": [NAMES[own] for own in r["labels"]]} for r in make_rows(90, 0)
+    ]
+    command = ["train", write_jsonl(folder / "rows.jsonl", rows), "--out", folder / "run"]
+    command += flags(encoder=encoder, steps=20, **FAST)
+    result = run_command(*command)
+    assert result.returncode == 0, result.stderr
+    client, (run,) = mlflow_runs(folder / "run")
+    return folder / "run", command, result, client, run
+
+
+def artifact(client, run, path, tmp_path):
+    return Path(client.download_artifacts(run.info.run_id, path, tmp_path))
+
+
+def names_under(client, run, path):
+    return [entry.path.split("/")[-1] for entry in client.list_artifacts(run.info.run_id, path)]
+
+
+def test_the_command_says_what_it_chose_and_how_it_went(finished):
+    _, _, result, _, run = finished
+    for words in (
+        "multi-label",
+        "plain engine",
+        "20 steps",
+        "will take about",
+        "validation macro-F1",
+    ):
+        assert words in result.stderr
+    for words in ("macro_f1", "similar to", "ui --backend-store-uri", run.info.run_id):
+        assert words in result.stdout
+
+
+def test_the_run_has_its_config_and_its_datas_fingerprint(finished, tmp_path):
+    out, _, _, client, run = finished
+    training = protositex.load(out).training
+    assert run.info.status == "FINISHED"
+    assert run.data.params.keys() >= Config.model_fields.keys()
+    assert run.data.params["data.fingerprint"] == training["data_fingerprint"]
+    assert (
+        yaml.safe_load(artifact(client, run, "config.yaml", tmp_path).read_text())
+        == training["config"]
+    )
+
+
+def test_each_phase_and_each_label_has_its_metrics(finished, tmp_path):
+    _, _, _, client, run = finished
+
+    def steps(key):
+        return sorted(metric.step for metric in client.get_metric_history(run.info.run_id, key))
+
+    assert steps("warm_up/document") == [1, 2, 3, 4]
+    assert steps("classification/theme") == list(range(5, 21))
+    assert steps("throughput/documents_per_second") == list(range(1, 21))
+    for term in ("proximity", "load_balance", "diversity", "classification"):
+        assert steps(f"clustering/{term}") == [5, 9, 13, 17]
+    keys = json.loads(artifact(client, run, "labels.json", tmp_path).read_text())
+    assert keys.keys() == set(NAMES.values()) and len(set(keys.values())) == 3
+    for key in ["validation/macro_f1", *(f"validation/f1/{key}" for key in keys.values())]:
+        assert steps(key) == [8, 12, 16, 20]
+
+
+def test_exemplars_are_logged_at_each_evaluation_and_the_model_at_the_end(finished, tmp_path):
+    out, _, _, client, run = finished
+    tables = names_under(client, run, "exemplars")
+    assert tables == ["final.json", *(f"step-{step:08d}.json" for step in (8, 12, 16, 20))]
+    table = json.loads(artifact(client, run, f"exemplars/{tables[1]}", tmp_path).read_text())
+    assert {"prototype", "label", "text"} <= set(table["columns"]) and table["data"]
+    logged = protositex.load(artifact(client, run, "model", tmp_path))
+    assert logged.explain("the soup was cold.") == protositex.load(out).explain(
+        "the soup was cold."
+    )
+
+
+def test_the_kept_checkpoints_are_artifacts_without_a_second_copy(finished):
+    out, _, _, client, run = finished
+    kept = sorted(path.name for path in (out / "checkpoints").iterdir())
+    assert names_under(client, run, "checkpoints") == kept and 2 <= len(kept) <= 3
+    weights = f"checkpoints/{kept[-1]}/encoder.safetensors"
+    assert (out / weights).samefile(f"{run.info.artifact_uri.removeprefix('file://')}/{weights}")
+
+
+def test_the_same_command_again_trains_nothing_and_adds_no_run(finished):
+    out, command, *_ = finished
+    result = run_command(*command)
+    assert result.returncode == 0 and "finished already" in result.stderr
+    assert [run.info.status for run in mlflow_runs(out)[1]] == ["FINISHED"]
+
+
+def test_a_run_that_fails_is_marked_failed(tmp_path, encoder, data):
+    result = run_command(
+        "train", data, "--out", tmp_path, *flags(encoder=encoder, learning_rate=1e30)
+    )
+    assert result.returncode == 1
+    assert "--learning-rate" in result.stderr and "Traceback" not in result.stderr
+    assert [run.info.status for run in mlflow_runs(tmp_path)[1]] == ["FAILED"]
+
+
+@contextmanager
+def mlflow_server(folder):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={port}"]
+    server = psutil.Popen(
+        [*command, f"--backend-store-uri=sqlite:///{folder}/mlflow.db"],
+        cwd=folder,
+        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
+        stderr=subprocess.DEVNULL,
+    )
+    try:
+        for _ in range(240):
+            try:
+                urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
+                break
+            except OSError:
+                time.sleep(0.5)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        for process in [*server.children(recursive=True), server]:
+            process.kill()
+        server.wait()
+
+
+def test_a_tracking_server_gets_the_run_and_only_the_kept_checkpoints(
+    tmp_path, encoder, data, monkeypatch
+):
+    out = tmp_path / "run"
+    with mlflow_server(tmp_path) as uri:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        result = run_command("train", data, "--out", out, *flags(encoder=encoder, steps=20))
+        assert result.returncode == 0 and f"{uri}/#/experiments/" in result.stdout
+        client, (run,) = mlflow_runs(out)
+        assert run.info.status == "FINISHED"
+        assert names_under(client, run, "checkpoints") == sorted(
+            p.name for p in out.glob("*/step-*")
+        )
+        assert "model.json" in names_under(client, run, "model")

@@ -1,0 +1,87 @@
+"""Two real workers under each ZeRO stage, against one process."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import (
+    EXACT,
+    keep_first_state,
+    largest_difference,
+    make_encoder,
+    make_rows,
+    model_weights,
+    write_jsonl,
+)
+
+import protositex
+from protositex.training.checkpoints import Standing
+
+# Each case: the settings of the model, and how the two workers share the work.
+CASES = {
+    "stage-0": ({}, {"zero_stage": 0}),
+    "stage-1": ({}, {"zero_stage": 1}),
+    "stage-2": ({}, {"zero_stage": 2}),
+    "stage-3": ({}, {"zero_stage": 3}),
+    "as-shipped-stage-3": ({}, {"zero_stage": 3}),
+    "first-best-stage-2": ({}, {"zero_stage": 2}),
+    "first-best-stage-3": ({}, {"zero_stage": 3}),
+    "first-best-as-shipped-stage-3": ({}, {"zero_stage": 3}),
+    "paper-stage-1": ({"recipe": "paper"}, {"zero_stage": 1, "accumulation": 3}),
+    "paper-stage-2": ({"recipe": "paper"}, {"zero_stage": 2, "accumulation": 2}),
+    "paper-stage-3": ({"recipe": "paper"}, {"zero_stage": 3, "activation_checkpointing": True}),
+    "offload-stage-2": ({}, {"zero_stage": 2, "offload_optimizer": True, "accumulation": 2}),
+    "offload-stage-3": ({}, {"zero_stage": 3, "offload_optimizer": True, "accumulation": 2}),
+    "unpacked-stage-3": ({"encoder": "mpnet"}, {"zero_stage": 3}),
+    "idle-worker-stage-2": ({"data": "three", "batch_size": 1}, {"zero_stage": 2}),
+    "idle-worker-stage-3": ({"data": "three", "batch_size": 1}, {"zero_stage": 3}),
+}
+BF16_CASES = {
+    f"bf16-stage-{stage}": ({"precision": "bf16"}, {"zero_stage": stage}) for stage in (1, 2, 3)
+}
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory, encoder, data):
+    """The folder of all two-worker runs, and the model settings of each."""
+    folder = tmp_path_factory.mktemp("zero")
+    paths = {
+        "mpnet": make_encoder(folder / "mpnet", "mpnet"),
+        "three": str(write_jsonl(folder / "three.jsonl", make_rows(3, 0))),
+    }
+    common = {"data": str(data), "encoder": encoder, "steps": 20, **EXACT}
+    settings, jobs = {}, {}
+    for name, (model, sharing) in (CASES | BF16_CASES).items():
+        settings[name] = common | {key: paths.get(value, value) for key, value in model.items()}
+        jobs[str(folder / name)] = settings[name] | sharing | {"workers": 2, "max_failures": 0}
+    (folder / "jobs.json").write_text(json.dumps(jobs))
+    driver = Path(__file__).with_name("zero_driver.py")
+    subprocess.run([sys.executable, driver, folder / "jobs.json"], check=True, timeout=900)
+    return folder, settings
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_two_workers_match_one_process(tmp_path, runs, case, monkeypatch):
+    if "first-best" in case:
+        monkeypatch.setattr(Standing, "record", keep_first_state)
+    folder, settings = runs
+    alone, together = (
+        protositex.train(out=tmp_path, **settings[case]),
+        protositex.load(folder / case),
+    )
+    assert largest_difference(model_weights(tmp_path), model_weights(folder / case)) < 1e-5
+    assert together.prototypes == alone.prototypes
+    assert together.thresholds == alone.thresholds
+    assert together.training["scores"] == alone.training["scores"]
+
+
+@pytest.mark.parametrize("case", CASES | BF16_CASES)
+def test_what_a_phase_freezes_stays_bit_identical_and_the_rest_moves(runs, case):
+    by_worker = json.loads((runs[0] / case / "moved.json").read_text())
+    assert by_worker == [[["head", "encoder"], ["prototypes"]] * 2] * 2
+
+
+def test_workers_keep_the_users_home_for_the_model_cache_and_credentials(runs):
+    assert (runs[0] / "home.txt").read_text() == str(Path.home())

@@ -1,0 +1,94 @@
+"""Starts, resumes and ends MLflow runs, so that their status is true."""
+
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+from mlflow import MlflowClient
+from mlflow.entities import Run
+
+from protositex.errors import UserError
+from protositex.training.job import Job
+from tracking.recorder import Recorder
+from tracking.store import open_experiment, shown_uri
+
+RUN_TAG = "protositex.run_id"
+HOST_TAG = "protositex.host"
+PROCESS_TAG = "protositex.process"
+
+
+@contextmanager
+def tracked(job: Job) -> Iterator[Recorder]:
+    """Records a job. One that was interrupted carries on in the MLflow run that it began."""
+    try:
+        recorder = _begin(job)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(
+            f"cannot record the run in MLflow at {shown_uri()}: {error}\n"
+            "Check MLFLOW_TRACKING_URI, or unset it to use the store on this machine."
+        ) from error
+    if recorder.already_finished:
+        yield recorder
+        return
+    try:
+        yield recorder
+        _log_outcome(recorder)
+    except BaseException as error:
+        recorder.flush()
+        # The reason for stopping matters more than a tracker that has gone too.
+        with suppress(Exception):
+            status = "FAILED" if isinstance(error, Exception) else "KILLED"
+            recorder.client.set_terminated(recorder.run_id, status)
+        raise
+
+
+def _begin(job: Job) -> Recorder:
+    client, experiment_id = open_experiment()
+    _close_abandoned_runs(client, experiment_id)
+    found = client.search_runs([experiment_id], f"tags.`{RUN_TAG}` = '{job.run_id}'")
+    if found and found[0].info.status == "FINISHED" and job.folder.holds_model_of(job.run_id):
+        return Recorder(client, found[0].info, job, already_finished=True)
+    owner = {HOST_TAG: socket.gethostname(), PROCESS_TAG: _process_mark(psutil.Process())}
+    tags = {RUN_TAG: job.run_id, **owner}
+    run = found[0] if found else client.create_run(experiment_id, None, tags, job.folder.path.name)
+    for name, value in owner.items():
+        client.set_tag(run.info.run_id, name, value)
+    client.update_run(run.info.run_id, status="RUNNING")
+    recorder = Recorder(client, run.info, job)
+    recorder.log_settings(run.data.params)
+    return recorder
+
+
+def _log_outcome(recorder: Recorder) -> None:
+    try:
+        recorder.log_model()
+        recorder.client.set_terminated(recorder.run_id, "FINISHED")
+    except Exception as error:
+        raise UserError(
+            f"the model is saved in {recorder.job.folder.model}, but MLflow did not take it: "
+            f"{error}\nRun the same command again to record it; nothing will be retrained."
+        ) from error
+
+
+def _close_abandoned_runs(client: MlflowClient, experiment_id: str) -> None:
+    """A process that is killed outright cannot say so. The next one on its host does."""
+    for run in client.search_runs([experiment_id], "attributes.status = 'RUNNING'"):
+        if run.data.tags.get(HOST_TAG) == socket.gethostname() and not _is_alive(run):
+            client.set_terminated(run.info.run_id, "KILLED")
+
+
+def _process_mark(process: psutil.Process) -> str:
+    """Process ids are reused; with the start time, counted from boot, they are not."""
+    return f"{process.pid}:{process.create_time() - psutil.boot_time():.0f}"
+
+
+def _is_alive(run: Run) -> bool:
+    mark = run.data.tags[PROCESS_TAG]
+    try:
+        process = psutil.Process(int(mark.split(":")[0]))
+        return process.status() != psutil.STATUS_ZOMBIE and _process_mark(process) == mark
+    except psutil.NoSuchProcess:
+        return False

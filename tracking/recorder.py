@@ -1,0 +1,150 @@
+"""Writes the loop's events to an MLflow run."""
+
+import logging
+import re
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunInfo
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+
+from protositex.description import read_description, read_prototypes
+from protositex.evaluation.accuracy import Measures
+from protositex.explain.prototypes import Prototype
+from protositex.training.events import Checkpointed, Evaluated, Event, Stepped
+from protositex.training.job import Job
+from tracking.artifacts import mirror_checkpoints
+
+logger = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_FLUSHES = 5
+SECONDS_AFTER_FAILURE = 60
+LONGEST_PARAM = 500
+# With more labels than this, their measures are in the tables only.
+MOST_LABEL_METRICS = 200
+
+
+class Recorder:
+    def __init__(
+        self, client: MlflowClient, run: RunInfo, job: Job, already_finished: bool = False
+    ) -> None:
+        self.client = client
+        self.run_id: str = run.run_id
+        self.experiment_id: str = run.experiment_id
+        self.job = job
+        self.already_finished = already_finished
+        self._artifacts = get_artifact_repository(run.artifact_uri, client.tracking_uri)
+        self._label_keys = label_keys(job.spec.labels)
+        self._pending: list[Metric] = []
+        self._next_flush = 0.0
+
+    def __call__(self, event: Event) -> None:
+        if isinstance(event, Stepped):
+            self._queue(event.metrics, event.step)
+            if time.monotonic() >= self._next_flush:
+                self.flush()
+        elif isinstance(event, Evaluated):
+            with self._surviving_outages():
+                self._log_measures("validation", event.measures, event.step)
+                self._log_exemplars(event.prototypes, f"step-{event.step:08d}")
+        elif isinstance(event, Checkpointed):
+            self.flush()
+            with self._surviving_outages():
+                mirror_checkpoints(self._artifacts, event.kept)
+
+    def flush(self) -> None:
+        self._next_flush = time.monotonic() + SECONDS_BETWEEN_FLUSHES
+        with self._surviving_outages():
+            self._send_pending()
+
+    def log_settings(self, logged: Mapping[str, str]) -> None:
+        job = self.job
+        config = job.config.model_dump(mode="json")
+        chosen = {
+            **asdict(job.plan),
+            **asdict(job.setup),
+            "multi_label": job.spec.multi_label,
+            "context": job.spec.segmenting.context,
+            "learning_rate": job.learning_rate,
+            "lambdas": job.level_weights,
+            "encoder_revision": job.encoder_revision,
+        }
+        data = {"fingerprint": job.fingerprint, "labels": len(job.spec.labels), **job.split_sizes}
+        values = config | _prefixed("chosen.", chosen) | _prefixed("data.", data)
+        # A param cannot be changed, so a resumed run keeps its first ones.
+        params = [Param(k, str(v)[:LONGEST_PARAM]) for k, v in values.items() if k not in logged]
+        self.client.log_batch(self.run_id, params=params)
+        self.client.log_dict(self.run_id, config, "config.yaml")
+        self.client.log_dict(self.run_id, dict(self._label_keys), "labels.json")
+
+    def log_model(self) -> None:
+        folder = self.job.folder
+        training = read_description(folder.model)["training"]
+        for split, measures in training["scores"].items():
+            self._log_measures(f"final/{split}", measures, training["step"])
+        self._send_pending()
+        self._log_exemplars(read_prototypes(folder.model), "final")
+        mirror_checkpoints(self._artifacts, folder.complete_checkpoints())
+        self.client.log_artifacts(self.run_id, str(folder.model), "model")
+
+    def _log_measures(self, prefix: str, measures: Measures, step: int) -> None:
+        self._queue(_prefixed(f"{prefix}/", measures["overall"]), step)
+        rows = [{"label": label, **values} for label, values in measures["per_label"].items()]
+        if len(self._label_keys) <= MOST_LABEL_METRICS:
+            for label, key in self._label_keys.items():
+                values = measures["per_label"][label]
+                own = {name: values[name] for name in ("precision", "recall", "f1")}
+                self._queue({f"{prefix}/{name}/{key}": value for name, value in own.items()}, step)
+        self._log_table(rows, f"per_label/{prefix}/step-{step:08d}.json")
+
+    def _log_exemplars(self, prototypes: Sequence[Prototype], name: str) -> None:
+        rows = [
+            {"prototype": one.id, "label": one.label, "name": one.name, **asdict(exemplar)}
+            for one in prototypes
+            for exemplar in one.exemplars
+        ]
+        self._log_table(rows, f"exemplars/{name}.json")
+
+    def _log_table(self, rows: list[dict[str, Any]], path: str) -> None:
+        if not rows:
+            return
+        # MLflow would append to a table that an interrupted attempt had already written.
+        if any(
+            entry.path == path for entry in self._artifacts.list_artifacts(path.rsplit("/", 1)[0])
+        ):
+            self._artifacts.delete_artifacts(path)
+        self.client.log_table(
+            self.run_id, {key: [row[key] for row in rows] for key in rows[0]}, path
+        )
+
+    def _queue(self, metrics: Mapping[str, float], step: int) -> None:
+        now = int(time.time() * 1000)
+        self._pending += [Metric(name, value, now, step) for name, value in metrics.items()]
+
+    def _send_pending(self) -> None:
+        self.client.log_batch(self.run_id, metrics=self._pending)
+        self._pending = []
+
+    @contextmanager
+    def _surviving_outages(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._next_flush = time.monotonic() + SECONDS_AFTER_FAILURE
+            logger.warning("MLflow did not take an update; training goes on. %s", error)
+
+
+def label_keys(labels: Sequence[str]) -> dict[str, str]:
+    """A name that MLflow accepts for each label. Its number keeps look-alikes apart."""
+    return {
+        label: f"{number}_{re.sub(r'[^A-Za-z0-9]+', '_', label).strip('_')[:100]}"
+        for number, label in enumerate(labels)
+    }
+
+
+def _prefixed(prefix: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {prefix + name: value for name, value in values.items()}

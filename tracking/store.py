@@ -1,0 +1,62 @@
+"""Connects to MLflow: the user's own store, unless MLFLOW_TRACKING_URI names another."""
+
+import logging
+import os
+import shlex
+from urllib.parse import urlsplit
+
+from filelock import FileLock
+from mlflow import MlflowClient
+
+from protositex.errors import UserError
+from protositex.storage import data_folder
+
+DEFAULT_EXPERIMENT = "protositex"
+
+
+def tracking_uri() -> str:
+    # MLflow's own default is a file in the current directory, which would scatter the runs.
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{data_folder() / 'mlflow.db'}"
+
+
+def shown_uri() -> str:
+    """The tracking URI without any password."""
+    uri = tracking_uri()
+    password = urlsplit(uri).password
+    return uri.replace(f":{password}@", ":PASSWORD@") if password else uri
+
+
+def open_experiment() -> tuple[MlflowClient, str]:
+    """A client, and the id of the experiment that new runs go to."""
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    if tracking_uri().startswith(("http", "databricks")):
+        return _open_experiment(artifact_location=None)
+    data_folder().mkdir(parents=True, exist_ok=True)
+    # Two first runs must not both create the database.
+    with FileLock(data_folder() / "mlflow.lock"):
+        return _open_experiment((data_folder() / "artifacts").as_uri())
+
+
+def _open_experiment(artifact_location: str | None) -> tuple[MlflowClient, str]:
+    client = MlflowClient(tracking_uri())
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        return client, client.create_experiment(name, artifact_location)
+    if experiment.lifecycle_stage == "deleted":
+        raise UserError(
+            f"the MLflow experiment {name!r} has been deleted. Restore it, or name another in "
+            "MLFLOW_EXPERIMENT_NAME."
+        )
+    return client, experiment.experiment_id
+
+
+def how_to_open(experiment_id: str, run_id: str, mlflow_command: str) -> str:
+    uri, page = shown_uri(), f"#/experiments/{experiment_id}/runs/{run_id}"
+    if uri.startswith(("http://", "https://")):
+        return f"Open the run at {uri.rstrip('/')}/{page}"
+    return (
+        f"To open the run, start MLflow and go to http://127.0.0.1:5000/{page}\n"
+        f"  MLFLOW_DISABLE_TELEMETRY=true MLFLOW_MODEL_CATALOG_URI= {shlex.quote(mlflow_command)} "
+        f"ui --backend-store-uri {shlex.quote(uri)}"
+    )
