@@ -13,6 +13,7 @@ FORMAT_VERSION = 1
 DESCRIPTION = "model.json"
 PROTOTYPES = "prototypes.json"
 HEAD = "head.safetensors"
+SEEN = "seen.safetensors"
 
 
 def is_model(path: Path) -> bool:

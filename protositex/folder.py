@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 from pydantic import TypeAdapter
 from safetensors import SafetensorError
+from safetensors import numpy as arrays
 from safetensors.torch import load_file, save_file
 
 from protositex.classifier import Classifier
@@ -17,6 +18,7 @@ from protositex.description import (
     FORMAT_VERSION,
     HEAD,
     PROTOTYPES,
+    SEEN,
     check_replaceable,
     damaged,
     find_model,
@@ -37,6 +39,7 @@ def save(classifier: Classifier, path: str | os.PathLike[str]) -> None:
     with whole_folder(path) as folder:
         save_encoder(classifier.encoder, classifier.tokeniser.tokenizer, folder / "encoder")
         save_file(classifier.head.state_dict(), folder / HEAD)
+        arrays.save_file(classifier.seen, folder / SEEN)
         write_json(folder / PROTOTYPES, [asdict(one) for one in classifier.prototypes])
         description = {
             "format_version": FORMAT_VERSION,
@@ -64,6 +67,7 @@ def load(
         with torch.random.fork_rng(devices=[]):
             head = build_head(spec, encoder.size)
         head.load_state_dict(load_file(folder / HEAD))
+        seen = arrays.load_file(folder / SEEN)
         thresholds = {
             label: description["thresholds"][label] for label in spec.labels if spec.multi_label
         }
@@ -78,6 +82,7 @@ def load(
         thresholds,
         prototypes,
         description["training"],
+        seen,
     )
 
 

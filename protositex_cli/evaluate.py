@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     from protositex_cli.terminal import make_console, show_log_messages
     from protositex_cli.views import measures_view
 
-    options.check_output(arguments.out, ".json", arguments.model)
+    options.check_output(arguments.out, ".json", Path(arguments.model))
     show_log_messages(make_console(stderr=True))
     classifier, thresholds = options.load_model(arguments)
     columns = Columns(**options.given_fields(arguments, Columns))

@@ -12,10 +12,16 @@ from protositex.errors import UserError, suggest_nearest
 # Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
     "train": "train a model, or resume its training",
+    "tune": "search the loss weights, or other settings, and keep the best model",
     "predict": "give each text its labels and scores",
     "explain": "predict, with the clauses and the exemplars behind each label",
     "evaluate": "measure a model on labelled documents",
     "prototypes": "list a model's prototypes with their exemplars",
+    "edit": "rename, disable or add prototypes, in a copy of a model",
+    "annotate": "ask an LLM which clauses carry each document's labels",
+    "name": "ask an LLM to name a model's prototypes",
+    "submit": "run train, tune, predict or explain as a job on a Ray cluster",
+    "registry": "register models, and promote or roll back the champion",
 }
 QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": "1"}
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from protositex.data.documents import Columns, Document, checked_unicode
 from protositex.errors import UserError
 from protositex.storage import whole_file
+from tracking.locations import local_model
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier, Thresholds
@@ -53,8 +54,14 @@ def given_fields(arguments: argparse.Namespace, model: type[BaseModel]) -> dict[
     return {name: value for name, value in vars(arguments).items() if name in model.model_fields}
 
 
+def add_model_location(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a model folder, an s3:// URI or models:/NAME@ALIAS"
+    )
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a model folder")
+    add_model_location(parser)
     parser.add_argument("--device", help="`cpu`, `cuda` or `cuda:N` (default: a GPU if visible)")
     parser.add_argument(
         "--precision", choices=["fp32", "bf16"], help="default: fp32 on a CPU, bf16 on a GPU"
@@ -70,7 +77,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
 def load_model(arguments: argparse.Namespace) -> tuple["Classifier", "Thresholds"]:
     from protositex.folder import load
 
-    classifier = load(arguments.model, arguments.device, arguments.precision)
+    classifier = load(local_model(arguments.model), arguments.device, arguments.precision)
     thresholds: dict[str, float] = {}
     # Those for all labels come first, so that one for a named label wins.
     for entry in sorted(arguments.threshold or [], key=lambda entry: "=" in entry):

@@ -1,6 +1,8 @@
 import os
+import uuid
 
 import pytest
+import servers
 import support
 
 import protositex
@@ -12,9 +14,12 @@ def private_environment(tmp_path_factory):
     """No test reads the user's MLflow store or cluster, or reaches the model hub."""
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            if name.startswith(("RAY_", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT")):
+            if name.startswith(("AWS_", "RAY_", "MLFLOW_TRACKING", "MLFLOW_EXPERIMENT")):
                 patch.delenv(name)
         patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data-home")))
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        # Ray lowers its workers' priority, and on a busy machine they would hardly run.
+        patch.setenv("RAY_worker_niceness", "0")
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
         patch.setenv("COLUMNS", "200")
@@ -60,3 +65,17 @@ def trained(tmp_path_factory, encoder, data):
 @pytest.fixture(scope="session")
 def model(trained):
     return protositex.load(trained())
+
+
+@pytest.fixture(scope="session")
+def s3_settings(tmp_path_factory):
+    with servers.s3_server(tmp_path_factory.mktemp("s3")) as settings:
+        yield settings
+
+
+@pytest.fixture
+def s3_folder(s3_settings, monkeypatch):
+    """The URI of an empty folder on a real S3 server, with the `AWS_*` settings in force."""
+    for name, value in s3_settings.items():
+        monkeypatch.setenv(name, value)
+    return f"s3://{servers.BUCKET}/{uuid.uuid4().hex}"

@@ -1,6 +1,6 @@
 """Tokenised splits on disk, which every worker maps into memory and reads by index."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -46,6 +46,10 @@ class Corpus:
 
     def __len__(self) -> int:
         return len(self.token_counts)
+
+    def texts(self) -> Iterator[str]:
+        for chunk in self._table["text"].chunks:
+            yield from chunk.to_pylist()
 
     def take(self, indices: Iterable[int]) -> list[Example]:
         return [Example(**self._table.slice(index, 1).to_pylist()[0]) for index in indices]

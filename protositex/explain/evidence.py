@@ -1,14 +1,18 @@
 """Builds the records of `predict` and `explain` from the scores of one forward pass."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypedDict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 from scipy import special
 
+from protositex.data.documents import Document
 from protositex.explain.prototypes import Prototype
-from protositex.model.encoded import Encoded
+from protositex.model.encoded import Encoded, Pass
 from protositex.model.scores import Pooling, Scores, contributions
+
+if TYPE_CHECKING:
+    from protositex.classifier import Classifier
 
 
 class Prediction(TypedDict):
@@ -36,6 +40,44 @@ class Explanation(Prediction):
     text: str
     evidence: list[LabelEvidence]
     prototypes: dict[str, dict[str, Any]]
+
+
+def predictions_of(one: Pass, labels: Sequence[str]) -> list[Prediction]:
+    predictions = []
+    for document, row, chosen in zip(one.documents, one.probabilities, one.decisions, strict=True):
+        scores = dict(zip(labels, row.tolist(), strict=True))
+        predicted = [labels[column] for column in np.flatnonzero(chosen)]
+        predicted.sort(key=scores.__getitem__, reverse=True)
+        predictions.append(Prediction(id=document.id, labels=predicted, scores=scores))
+    return predictions
+
+
+def explanations(
+    classifier: "Classifier",
+    documents: Iterable[Document],
+    cutoffs: np.ndarray | None,
+    versus: str | None,
+) -> Iterator[Explanation]:
+    labels, pooling = classifier.labels, classifier.head.pooling
+    by_row = {prototype.row: prototype for prototype in classifier.prototypes}
+    by_id = {prototype.id: prototype for prototype in classifier.prototypes}
+    for one in classifier.passes(documents, cutoffs):
+        predictions = predictions_of(one, labels)
+        found = gather_evidence(
+            one.encoded, one.scores, pooling, predictions, labels, cutoffs, by_row
+        )
+        for document, prediction, evidence in zip(one.documents, predictions, found, strict=True):
+            cited = [clause["prototype"] for entry in evidence for clause in entry["clauses"]]
+            yield {
+                **prediction,
+                "text": document.text,
+                "evidence": evidence,
+                "prototypes": {name: _as_cited(by_id[name]) for name in cited if name},
+            }
+
+
+def _as_cited(prototype: Prototype) -> dict[str, Any]:
+    return {"name": prototype.name, "exemplars": [dict(vars(one)) for one in prototype.exemplars]}
 
 
 def gather_evidence(

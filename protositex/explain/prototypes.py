@@ -22,3 +22,5 @@ class Prototype:
     """Its place among all the slots of the head."""
     name: str
     exemplars: list[Exemplar]
+    summary: str = ""
+    """A sentence on what its clauses share, if an LLM has written one."""

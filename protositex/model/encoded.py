@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from protositex.data.batches import Layout, lay_out, within_budget
+from protositex.data.documents import Document
 from protositex.data.tokenise import Example
 from protositex.model.scores import Head, Scores
 
@@ -46,6 +47,17 @@ class Encoded:
 
     def logits(self, head: Head) -> np.ndarray:
         return np.concatenate([document_logits(*pair) for pair in self.scored(head)])
+
+
+@dataclass(frozen=True)
+class Pass:
+    """What a finished model made of a run of documents."""
+
+    documents: list[Document]
+    encoded: Encoded
+    scores: Scores
+    probabilities: np.ndarray
+    decisions: np.ndarray
 
 
 def document_logits(encoded: Encoded, scores: Scores) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from protositex.classifier import Classifier
 from protositex.data.corpus import Corpus
+from protositex.data.seen import text_keys
 from protositex.data.tokenise import Tokeniser
 from protositex.evaluation.accuracy import Measures
 from protositex.folder import save
@@ -67,6 +68,10 @@ def write_model(learner: Learner, step: int) -> None:
             "data_fingerprint": job.fingerprint,
             "step": step,
             "scores": scores,
+        },
+        seen={
+            split: np.unique(text_keys(Corpus(job.folder.corpus(split)).texts()))
+            for split in ("train", "validation")
         },
     )
     save(classifier, job.folder.model)

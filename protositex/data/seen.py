@@ -1,0 +1,15 @@
+"""Short hashes of texts, by which a model knows the rows that it was trained on."""
+
+import hashlib
+from collections.abc import Iterable
+
+import numpy as np
+
+
+def text_keys(texts: Iterable[str]) -> np.ndarray:
+    """A 64-bit key for each text, which ignores case and spacing."""
+    digests = (
+        hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()
+        for text in texts
+    )
+    return np.frombuffer(b"".join(digests), "<i8")

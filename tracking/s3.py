@@ -1,0 +1,120 @@
+"""Copies files and folders to and from S3, as the standard `AWS_*` settings direct."""
+
+import os
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from protositex.errors import UserError
+
+FILES_AT_ONCE = 8
+
+
+def is_s3(location: str | os.PathLike[str]) -> bool:
+    return str(location).startswith("s3://")
+
+
+def list_objects(uri: str) -> dict[str, str]:
+    """The ETag of each object in the folder, by its path within it."""
+    bucket, key = _split(uri)
+    # The slash keeps `models/v10` out of `models/v1`.
+    prefix = f"{key}/" if key else ""
+    with _reaching(uri):
+        pages = _client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
+        found = [entry for page in pages for entry in page.get("Contents", [])]
+    return {
+        entry["Key"].removeprefix(prefix): entry["ETag"]
+        for entry in found
+        if not entry["Key"].endswith("/")
+    }
+
+
+def object_tag(uri: str) -> str | None:
+    """The object's ETag, or None if there is no such object."""
+    bucket, key = _split(uri)
+    with _reaching(uri):
+        first = _client().list_objects_v2(Bucket=bucket, Prefix=key, MaxKeys=1).get("Contents")
+    return first[0]["ETag"] if first and first[0]["Key"] == key else None
+
+
+def download(uri: str, target: Path) -> Path:
+    """Copies an object, or a folder, to `target`."""
+    if object_tag(uri):
+        _download_file(uri, target)
+        return target
+    names = list(list_objects(uri))
+    if not names:
+        raise UserError(f"there is nothing at {uri}. Check the path.")
+    if escaping := [n for n in names if n.startswith("/") or ".." in PurePosixPath(n).parts]:
+        raise UserError(f"{uri} holds {escaping[0]!r}, which leads out of it. Remove that object.")
+    with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+        list(pool.map(lambda name: _download_file(join(uri, name), target / name), names))
+    return target
+
+
+def upload(source: Path, uri: str, last: str | None = None) -> None:
+    """Copies a file, or a folder. S3 cannot rename, so the file named `last` marks it whole."""
+    if source.is_file():
+        with _reaching(uri):
+            _client().upload_file(str(source), *_split(uri))
+        return
+    names = [path.relative_to(source).as_posix() for path in source.rglob("*") if path.is_file()]
+    first = [name for name in names if name != last]
+    with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+        list(pool.map(lambda name: upload(source / name, join(uri, name)), first))
+    if last is not None and last in names:
+        upload(source / last, join(uri, last))
+
+
+def remove(uri: str) -> None:
+    """Removes an object, or a folder with all that is in it."""
+    with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+        list(pool.map(_remove_object, [uri, *(join(uri, name) for name in list_objects(uri))]))
+
+
+def join(uri: str, name: str) -> str:
+    return f"{uri.rstrip('/')}/{name}"
+
+
+def _download_file(uri: str, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with _reaching(uri):
+        _client().download_file(*_split(uri), str(target))
+
+
+def _remove_object(uri: str) -> None:
+    bucket, key = _split(uri)
+    with _reaching(uri):
+        _client().delete_object(Bucket=bucket, Key=key)
+
+
+def _split(uri: str) -> tuple[str, str]:
+    bucket, _, key = uri.removeprefix("s3://").partition("/")
+    return bucket, key.rstrip("/")
+
+
+def _client() -> Any:
+    return _client_for(frozenset(item for item in os.environ.items() if item[0][:4] == "AWS_"))
+
+
+@cache
+def _client_for(settings: frozenset[tuple[str, str]]) -> Any:
+    import boto3
+
+    return boto3.Session().client("s3")
+
+
+@contextmanager
+def _reaching(uri: str) -> Iterator[None]:
+    from boto3.exceptions import Boto3Error
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        yield
+    except (Boto3Error, BotoCoreError, ClientError) as error:
+        raise UserError(
+            f"cannot use {uri}: {error}\nCheck that the bucket exists, and the AWS_* settings."
+        ) from error
