@@ -4,26 +4,55 @@ import argparse
 from pathlib import Path
 
 from protositex.data.documents import Columns
+from protositex.errors import UserError
+from protositex.evaluation.names import LABELS_REREAD
 from protositex.storage import write_json
 from protositex_cli import options
+from tracking.locations import local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
-    parser.add_argument("file", metavar="FILE", type=Path, help="labelled documents")
+    parser.add_argument("file", metavar="FILE", help="labelled documents: a path or an s3:// URI")
     parser.add_argument("--out", metavar="F", type=Path, help="a .json file for the measures")
+    parser.add_argument(
+        "--training",
+        metavar="FILE",
+        help="the documents that the model was trained on, which exemplar agreement needs",
+    )
+    parser.add_argument(
+        "--reread",
+        metavar="N",
+        type=int,
+        default=LABELS_REREAD,
+        help="measure sufficiency and comprehensiveness on at most N predicted labels; "
+        "0 skips them (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--no-evidence", action="store_true", help="skip all evidence and prototype measures"
+    )
     options.add_fields(parser, Columns)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from protositex.data.reading import read_documents
+    from protositex.evaluation.evaluate import evaluate
     from protositex_cli.terminal import make_console, show_log_messages
     from protositex_cli.views import measures_view
 
-    options.check_output(arguments.out, ".json", Path(arguments.model))
+    if arguments.reread < 0:
+        raise UserError(f"--reread is {arguments.reread}. Give a count, or 0 to skip rereading.")
+    if str(arguments.out).startswith("s3:/"):
+        raise UserError("--out must be a file on this machine.")
+    for source in filter(None, (arguments.model, arguments.file, arguments.training)):
+        options.check_output(arguments.out, ".json", Path(source))
     show_log_messages(make_console(stderr=True))
-    classifier, thresholds = options.load_model(arguments)
     columns = Columns(**options.given_fields(arguments, Columns))
-    measures = classifier.evaluate(arguments.file, thresholds, columns)
+    gold = read_documents(local_path(arguments.file), columns)
+    training = read_documents(local_path(arguments.training), columns) if arguments.training else []
+    classifier, thresholds = options.load_model(arguments)
+    cutoffs, evidence = classifier.cutoffs(thresholds), not arguments.no_evidence
+    measures = evaluate(classifier, gold, cutoffs, evidence, training, arguments.reread)
     if arguments.out:
         write_json(arguments.out, measures)
-    make_console().print(measures_view({arguments.file.name: measures}))
+    make_console().print(measures_view({Path(arguments.file).name: measures}))

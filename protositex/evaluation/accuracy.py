@@ -1,12 +1,14 @@
 """How well decisions match gold labels. Every measure is a fraction, from 0 to 1."""
 
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 from sklearn import metrics
 
 from protositex.data.batches import label_matrix
+
+CALIBRATION_BINS = 10
 
 
 class LabelMeasures(TypedDict):
@@ -22,6 +24,9 @@ class Measures(TypedDict):
     per_label: dict[str, LabelMeasures]
     unseen_labels: list[str]
     """Gold labels that the model does not have. Each of their documents counts as a miss."""
+    evidence: NotRequired[dict[str, float]]
+    prototypes: NotRequired[dict[str, float]]
+    """In these two, a measure that the model or the documents leave undefined is absent."""
 
 
 def measure(
@@ -29,7 +34,9 @@ def measure(
     gold_labels: Sequence[Sequence[str]],
     labels: Sequence[str],
     multi_label: bool,
+    scores: np.ndarray | None = None,
 ) -> Measures:
+    """`scores`, the probabilities behind the decisions, add the calibration error."""
     unseen = sorted({label for row in gold_labels for label in row} - set(labels))
     names = [*labels, *unseen]
     gold = label_matrix(gold_labels, names)
@@ -51,6 +58,10 @@ def measure(
         "balanced_accuracy": _balanced_accuracy(gold, predicted, recall, multi_label),
         "one_minus_hamming_loss": (gold == predicted).mean(),
     }
+    if scores is not None:
+        overall["calibration_error"] = _calibration_error(
+            scores, gold[:, : len(labels)], multi_label
+        )
     per_label = {
         name: LabelMeasures(precision=float(p), recall=float(r), f1=float(f), support=int(n))
         for name, p, r, f, n in zip(names, precision, recall, f1, support, strict=True)
@@ -73,6 +84,16 @@ def _balanced_accuracy(
         return sensitivity
     rejected = (~gold & ~predicted).sum(0)
     return (sensitivity + _mean(rejected[negatives > 0] / negatives[negatives > 0])) / 2
+
+
+def _calibration_error(scores: np.ndarray, gold: np.ndarray, multi_label: bool) -> float:
+    """The gap between score and frequency in bins of equal width, weighted by their sizes."""
+    if not multi_label:
+        best = np.arange(len(scores)), scores.argmax(-1)
+        scores, gold = scores[best], gold[best]
+    bins = np.minimum(scores * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
+    gaps = np.bincount(bins.ravel(), weights=(scores - gold).ravel())
+    return float(np.abs(gaps).sum() / scores.size)
 
 
 def _mean(values: np.ndarray) -> float:
