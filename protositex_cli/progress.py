@@ -3,7 +3,7 @@
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
@@ -12,6 +12,8 @@ from typing import Self
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from protositex.evaluation.names import flat
+from protositex.training.config import Config
 from protositex.training.events import Evaluated, Event, Notice, Stepped
 from protositex_cli.terminal import make_console, printable, show_log_messages
 
@@ -44,9 +46,10 @@ def divert_output(log: Path) -> Iterator[Console]:
 class TrainingDisplay:
     """A bar on a terminal; elsewhere, a line every minute."""
 
-    def __init__(self, console: Console, steps: int) -> None:
+    def __init__(self, console: Console, steps: int, config: Config) -> None:
         self.console = console
         self.steps = steps
+        self.config = config
         self.last_line = time.monotonic()
         self.bar = Progress(
             BarColumn(),
@@ -72,17 +75,26 @@ class TrainingDisplay:
         if isinstance(event, Notice):
             self._print(event.text)
         elif isinstance(event, Evaluated):
-            score = event.measures["overall"]["macro_f1"]
-            self._print(f"Step {event.step}: validation macro-F1 {100 * score:.1f}")
+            self._print(
+                f"Step {event.step}: validation {judged(flat(event.measures), self.config)}"
+            )
         elif isinstance(event, Stepped):
-            status = _status(event)
-            self.bar.update(self.task, completed=event.step, description=status)
-            if self.bar.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
-                self._print(f"Step {event.step} of {self.steps}: {status}")
+            self.advance("Step", event.step, _status(event))
+
+    def advance(self, unit: str, done: int, status: str) -> None:
+        self.bar.update(self.task, completed=done, description=status)
+        if self.bar.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
+            self._print(f"{unit} {done} of {self.steps}: {status}")
 
     def _print(self, line: str) -> None:
         self.console.print(printable(line), soft_wrap=True)
         self.last_line = time.monotonic()
+
+
+def judged(measures: Mapping[str, float], config: Config) -> str:
+    """The objective and the measures that have floors, in percent."""
+    names = dict.fromkeys([config.objective, *(config.floor or ())])
+    return ", ".join(f"{name} {100 * measures[name]:.1f}" for name in names if name in measures)
 
 
 def _status(event: Stepped) -> str:

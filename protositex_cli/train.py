@@ -1,18 +1,22 @@
 """`protositex train`."""
 
 import argparse
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from protositex.training.config import Config, make_config
 from protositex_cli import options
+from tracking.locations import local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "data", metavar="DATA", type=Path, help="a file, or a folder of train, validation and test"
+        "data", metavar="DATA", help="a file, or a folder of train, validation and test"
     )
-    parser.add_argument("--out", metavar="DIR", required=True, help="the run's folder")
-    parser.add_argument("--config", metavar="F", type=Path, help="a YAML file of settings")
+    parser.add_argument(
+        "--out", metavar="DIR", required=True, help="the run's folder, which may be on s3://"
+    )
+    parser.add_argument("--config", metavar="F", help="a YAML file of settings")
     parser.add_argument(
         "--overwrite",
         action="store_true",
@@ -21,16 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--resume-changed", action="store_true", help="resume although data or settings differ"
     )
-    parser.add_argument(
-        "--trust-checkpoint",
-        action="store_true",
-        help="resume from DeepSpeed checkpoints (pickles) that you did not write here",
-    )
     options.add_fields(parser, Config)
 
 
+def configure(arguments: argparse.Namespace) -> Callable[[Mapping[str, Any]], Config]:
+    """Gives the config of these arguments with some settings changed."""
+    file = local_path(arguments.config) if arguments.config else None
+    return lambda changes: make_config({**options.given_fields(arguments, Config), **changes}, file)
+
+
 def run(arguments: argparse.Namespace) -> None:
-    config = make_config(options.given_fields(arguments, Config), arguments.config)
+    config = configure(arguments)({})
     from protositex_cli.training_run import train_and_summarise
 
     train_and_summarise(arguments, config)

@@ -16,8 +16,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from protositex.errors import UserError
 from protositex.training.choices import local_hardware
 from protositex.training.job import Hardware
+from ray_jobs.capacity import Nodes, survey
 
 NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
@@ -35,6 +37,8 @@ OBJECT_STORE_BYTES = 200_000_000
 class Cluster:
     cpus: float
     gpus: int
+    """Those that are up; if an autoscaler has started none yet, those of one node."""
+    nodes: list[Nodes]
     private_folder: Path | None
     """The embedded cluster's temporary folder. None for a cluster of the user's."""
 
@@ -48,16 +52,21 @@ def connect() -> Iterator[Cluster]:
     with _join() if cluster_was_named() else _embed() as private_folder:
         import ray
 
-        resources = ray.cluster_resources()
-        yield Cluster(resources.get("CPU", 0), int(resources.get("GPU", 0)), private_folder)
+        resources, nodes = ray.cluster_resources(), survey()
+        gpus = resources.get("GPU") or max(node.gpus for node in nodes)
+        yield Cluster(resources.get("CPU", 0), int(gpus), nodes, private_folder)
 
 
 def cluster_hardware(cluster: Cluster) -> Hardware:
     """Asks a node that will train, since the machine that runs the command may have no GPU."""
     import ray
 
-    ask = ray.remote(local_hardware).options(num_cpus=0, num_gpus=min(cluster.gpus, 1))
-    return Hardware(cluster.gpus, ray.get(ask.remote()).fast_bf16)
+    # A sliver is enough to be sent to such a node.
+    sliver = {"num_cpus": 0, "num_gpus": 0.01} if cluster.gpus else {"num_cpus": 0.01}
+    if not cluster.gpus and not any(node.cpus for node in cluster.nodes):
+        raise UserError("the cluster has no node with CPUs to train on. Add a worker node.")
+    found = ray.get(ray.remote(max_calls=1, **sliver)(local_hardware).remote())
+    return Hardware(cluster.gpus, found.fast_bf16)
 
 
 @contextmanager

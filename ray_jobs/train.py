@@ -1,97 +1,178 @@
 """Runs the library's loop on Ray Train workers, and relays its events to the caller."""
 
 import math
-from collections.abc import Callable
+import pickle
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from threading import Thread
+from typing import Any
 
 import ray.train
 from pyarrow.fs import LocalFileSystem
+from ray.exceptions import RayError
 from ray.train.torch import TorchConfig, TorchTrainer
-from ray.util.queue import Empty, Queue
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from protositex.errors import UserError
+from protositex.places import DiskPlace, Place
 from protositex.training.checkpoints import Standing
-from protositex.training.events import Report
+from protositex.training.events import Event, Notice, Report
 from protositex.training.job import Job
 from protositex.training.loop import fit
+from ray_jobs.capacity import runs_that_fit
 from ray_jobs.cluster import Cluster
 from ray_jobs.embedded_trainer import EmbeddedTrainer, FileRendezvous
+from ray_jobs.relay import Relay
 
 RAY_SNAPSHOT = "checkpoint_manager_snapshot.json"
+# A run that itself brings its nodes down must still come to an end.
+MOST_LOST_NODES = 100
+SECONDS_BETWEEN_LOOKS = 0.5
+
+
+@dataclass(frozen=True)
+class Paused:
+    """A trial has been evaluated, and waits to hear whether it goes on."""
+
+    step: int
+    best_step: int | None
+    best_merit: float
+
+
+@dataclass(frozen=True)
+class _Joined:
+    node_id: str
 
 
 def train_on_ray(job: Job, cluster: Cluster, report: Report) -> None:
-    events = Queue(actor_options={"num_cpus": 0})
-    trainer = make_trainer(partial(_work, job, events), job, cluster)
-    outcome = _in_background(trainer.fit)
     # Events are handled on this thread, so that Ctrl-C arrives here as an exception.
-    while not (outcome.done() and events.empty()):
-        try:
-            event = events.get(timeout=0.5)
-        except Empty:
-            continue
-        if isinstance(event, UserError):
-            raise event
-        report(event)
-    if error := outcome.exception():
-        cause = str(error).strip().splitlines()[-1]
-        raise UserError(
-            f"training failed after {job.config.max_failures} restarts: {cause}\nThe details are "
-            f"in {job.folder.log}. The same command resumes from the last checkpoint."
-        ) from error
+    for event in follow(job, cluster, worker_cpus(job, cluster), start_relay()):
+        if isinstance(event, Event):
+            report(event)
 
 
-def make_trainer(work: Callable[[], None], job: Job, cluster: Cluster) -> TorchTrainer:
-    setup, checkpoints = job.setup, job.folder.checkpoints
-    if cluster.private_folder is None:
-        trainer_class, torch_config, cpus = TorchTrainer, TorchConfig(), 1.0
-        if not setup.on_gpu and setup.workers > cluster.cpus:
-            raise UserError(f"the cluster has {cluster.cpus:g} CPUs. Lower --workers to fit them.")
-    else:
-        # A worker gets as many threads as it has CPUs.
-        share = cluster.cpus / setup.workers
-        cpus = math.floor(share) or math.floor(100 * share) / 100
+def worker_cpus(job: Job, cluster: Cluster, side_by_side: int = 1) -> float:
+    """A worker gets as many threads as it has CPUs."""
+    if job.config.worker_cpus or cluster.private_folder is None:
+        return job.config.worker_cpus or 1
+    share = cluster.cpus / job.setup.workers / side_by_side
+    return math.floor(share) or math.floor(100 * share) / 100
+
+
+def start_relay() -> Any:
+    here = on_node(ray.get_runtime_context().get_node_id())
+    return ray.remote(Relay).options(num_cpus=0, scheduling_strategy=here).remote()
+
+
+def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
+    return NodeAffinitySchedulingStrategy(node_id, soft=False)
+
+
+def follow(job: Job, cluster: Cluster, cpus: float, relay: Any) -> Iterator[Event | Paused | None]:
+    """Trains, restarting the workers when they fail. Gives None when there is nothing new.
+
+    Ray Train excuses only a node that was drained first, so the restarts are counted here.
+    """
+    runs_that_fit(job, cluster.nodes, cpus)
+    failures = lost_nodes = 0
+    while True:
+        outcome = _in_background(make_trainer(partial(_work, job, relay), job, cluster, cpus).fit)
+        nodes, refusal, ended = set(), None, False
+        while not ended:
+            ended = outcome.done()
+            messages = ray.get(relay.take.remote(0 if ended else SECONDS_BETWEEN_LOOKS))
+            for message in map(pickle.loads, messages):
+                if isinstance(message, _Joined):
+                    nodes.add(message.node_id)
+                elif isinstance(message, UserError):
+                    refusal = refusal or message
+                else:
+                    yield message
+            yield None
+        if refusal:
+            raise refusal
+        if (error := outcome.exception()) is None:
+            return
+        if lost_nodes < MOST_LOST_NODES and not all(map(_is_up, nodes)):
+            lost_nodes += 1
+            yield Notice("A node was lost. Training carries on as soon as there is room.")
+        elif failures < job.config.max_failures:
+            failures += 1
+            yield Notice(f"A worker failed. Restart {failures} of {job.config.max_failures}.")
+        else:
+            cause = str(error).strip().splitlines()[-1]
+            raise UserError(
+                f"training failed after {failures} restarts: {cause}\nThe details are in "
+                f"{job.folder.log}. The same command resumes from the last checkpoint."
+            ) from error
+
+
+def make_trainer(work: Callable[[], None], job: Job, cluster: Cluster, cpus: float) -> TorchTrainer:
+    setup, checkpoints = job.setup, job.checkpoints
+    trainer_class, torch_config = TorchTrainer, TorchConfig()
+    if cluster.private_folder is not None:
         trainer_class = EmbeddedTrainer
         torch_config = FileRendezvous(folder=str(cluster.private_folder))
     # The loop prunes and resumes checkpoints itself, so Ray's older list of them is stale.
-    (checkpoints / RAY_SNAPSHOT).unlink(missing_ok=True)
+    (checkpoints / RAY_SNAPSHOT).remove()
     return trainer_class(
         lambda: work(),
         torch_config=torch_config,
         scaling_config=ray.train.ScalingConfig(
             num_workers=setup.workers,
             use_gpu=setup.on_gpu,
-            resources_per_worker={"CPU": cpus, "GPU": int(setup.on_gpu)},
+            resources_per_worker={"CPU": cpus, "GPU": job.config.worker_gpus * setup.on_gpu},
         ),
         run_config=ray.train.RunConfig(
             name=checkpoints.name,
-            storage_path=str(checkpoints.parent),
-            storage_filesystem=LocalFileSystem(),
-            failure_config=ray.train.FailureConfig(max_failures=job.config.max_failures),
+            storage_path=str(checkpoints).removesuffix(f"/{checkpoints.name}"),
+            storage_filesystem=LocalFileSystem() if isinstance(checkpoints, DiskPlace) else None,
         ),
     )
 
 
-def _work(job: Job, events: Queue) -> None:
+def _work(job: Job, relay: Any) -> None:
+    def send(message: object) -> None:
+        ray.get(relay.put.remote(pickle.dumps(message)))
+
+    def carry_on(standing: Standing) -> bool:
+        if job.trial is None:
+            return True
+        send(Paused(standing.step, standing.best_step, standing.best_merit))
+        return bool(ray.get(relay.ask.remote(standing.step)))
+
+    send(_Joined(ray.get_runtime_context().get_node_id()))
     try:
-        if not job.folder.corpus("train").exists():
-            raise UserError(f"a worker cannot see {job.folder.path}. Put --out on shared storage.")
-        fit(job, events.put, _publish)
+        if not job.corpora.exists():
+            raise UserError(
+                f"a worker cannot see {job.folder.root}. Put --out on S3, or on a shared disk."
+            )
+        fit(job, send, _publish, carry_on)
     except UserError as error:
-        # Another try would meet the same problem, so the driver is told at once.
-        events.put(error)
+        # Another try would meet the same problem.
+        send(error)
         raise
 
 
-def _publish(shard: Path, destination: Path, standing: Standing) -> None:
+def _publish(shard: Path, destination: Place, standing: Standing) -> None:
     ray.train.report(
-        {"step": standing.step, "best_macro_f1": standing.best_score},
+        {"step": standing.step, "best_merit": standing.best_merit},
         checkpoint=ray.train.Checkpoint(str(shard), LocalFileSystem()),
         checkpoint_dir_name=destination.name,
     )
+
+
+def _is_up(node_id: str) -> bool:
+    """Ray takes a while to declare a node dead. A task sent to it waits for that verdict."""
+    probe = ray.remote(lambda: None).options(num_cpus=0, scheduling_strategy=on_node(node_id))
+    try:
+        ray.get(probe.remote())
+    except RayError:
+        return False
+    return True
 
 
 def _in_background(function: Callable[[], object]) -> Future[object]:

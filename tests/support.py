@@ -1,6 +1,7 @@
 """Tiny encoders, toy documents, and ways to run the command."""
 
 import json
+import math
 import os
 import random
 import subprocess
@@ -14,9 +15,10 @@ from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processor
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
 from protositex.data.splits import read_splits
+from protositex.places import DiskPlace
 from protositex.training.choices import local_hardware
 from protositex.training.config import make_config
-from protositex.training.prepare import prepare
+from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
 
 ROOT = Path(__file__).parent.parent
@@ -100,8 +102,10 @@ def read_jsonl(path):
 @contextmanager
 def prepared(data, out, **settings):
     config = make_config(settings)
-    with claim(out) as folder:
-        yield prepare(config, read_splits(data, config, 0), folder, local_hardware(), Consent())
+    with claim(DiskPlace.at(out)) as folder:
+        yield Preparer(read_splits(data, config, 0), folder, local_hardware()).begin(
+            config, Consent()
+        )
 
 
 def flags(**settings):
@@ -128,7 +132,10 @@ def model_weights(run):
 
 def largest_difference(first, second):
     assert first.keys() == second.keys()
-    return max(float((first[key].float() - second[key].float()).abs().max()) for key in first)
+    if any(first[key].shape != second[key].shape for key in first):
+        return math.inf
+    gaps = [(first[key].float() - second[key].float()).flatten() for key in first]
+    return float(torch.cat(gaps).abs().max())
 
 
 class Interruption(Exception):

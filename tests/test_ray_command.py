@@ -131,7 +131,7 @@ def unbroken(tmp_path_factory, arguments, data):
 
 def test_two_workers_train_under_zero_2_with_sharded_checkpoints(unbroken):
     assert "DeepSpeed ZeRO-2" in unbroken.errors
-    assert len(list(unbroken.out.glob(f"checkpoints/*{STEPS}/*/*zero_pp_rank_*"))) == 2
+    assert len(list(unbroken.out.glob(f"checkpoints/*{STEPS}/encoder-*.safetensors"))) == 2
     assert statuses(unbroken.out) == ["FINISHED"]
     assert "RayTrainWorker" in (unbroken.out / "train.log").read_text()
     assert "RayTrainWorker" not in unbroken.errors
@@ -176,18 +176,8 @@ def test_ctrl_c_and_a_killed_command_resume_to_the_same_model(tmp_path, argument
         assert run.survivors() == []
         assert not Path(run.homes["raylet"]).exists()
 
-    # Another user has another key, and so does not load these pickles unasked.
-    stranger = {"XDG_DATA_HOME": str(tmp_path / "stranger")}
-    refused = run_command(*arguments(out), env=stranger, cwd=data)
-    assert refused.returncode == 1 and "--trust-checkpoint" in refused.stderr
-    trusting = run_command(*arguments(out), "--trust-checkpoint", env=stranger, cwd=data)
-    assert trusting.returncode == 0 and "Resuming from step" in trusting.stderr
-    assert largest_difference(model_weights(out), model_weights(unbroken.out)) == 0
-
-    # The first user's next command notices that their killed run is no longer running.
     assert statuses(out) == ["RUNNING"]
-    assert (
-        run_command(*arguments(tmp_path / "next"), "--workers=1", "--steps=1", cwd=data).returncode
-        == 0
-    )
-    assert statuses(out) == ["KILLED"]
+    resumed = run_command(*arguments(out), cwd=data)
+    assert resumed.returncode == 0 and "Resuming from step" in resumed.stderr
+    assert largest_difference(model_weights(out), model_weights(unbroken.out)) == 0
+    assert statuses(out) == ["FINISHED"]

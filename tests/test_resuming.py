@@ -3,6 +3,7 @@ from support import Interruption, interrupt_at, largest_difference, make_rows, m
 
 import protositex
 from protositex import UserError
+from protositex.places import DiskPlace
 from protositex.training.events import Notice, Stepped
 from protositex.training.run_folder import claim
 
@@ -43,7 +44,7 @@ def test_interruptions_in_every_phase_change_no_weight(tmp_path, train, recipe):
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, train):
     interrupted(train, tmp_path, 14)
-    weights = tmp_path / "checkpoints" / "step-00000012" / "encoder.safetensors"
+    weights = tmp_path / "checkpoints" / "step-00000012" / "encoder-0.safetensors"
     weights.write_bytes(weights.read_bytes()[:-4] + b"oops")
     (tmp_path / "checkpoints" / "step-00000008" / ".DS_Store").touch()
     events = train(tmp_path)
@@ -97,7 +98,9 @@ def test_another_recipe_cannot_resume_but_can_start_again(tmp_path, train):
     assert first_step(train(tmp_path, recipe="paper", overwrite=True)) == 1
 
 
-@pytest.mark.parametrize("theirs", ["model/notes.txt", "checkpoints/step-1/weights", "run.json"])
+@pytest.mark.parametrize(
+    "theirs", ["model/notes.txt", "checkpoints/step-1/weights", "run.json", "report.html"]
+)
 def test_files_that_are_not_a_runs_are_never_removed(tmp_path, train, theirs):
     (tmp_path / theirs).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / theirs).write_text("mine")
@@ -107,5 +110,5 @@ def test_files_that_are_not_a_runs_are_never_removed(tmp_path, train, theirs):
 
 
 def test_two_runs_cannot_share_a_folder(tmp_path, train):
-    with claim(tmp_path), pytest.raises(UserError, match="another run"):
+    with claim(DiskPlace(tmp_path)), pytest.raises(UserError, match="another run"):
         train(tmp_path)

@@ -1,22 +1,28 @@
 """The train command in one process, against real MLflow stores."""
 
 import json
-import os
-import socket
 import subprocess
-import sys
-import time
-import urllib.request
-from contextlib import contextmanager
+from contextlib import suppress
 from pathlib import Path
 
-import psutil
 import pytest
 import yaml
-from support import FAST, flags, make_rows, mlflow_runs, run_command, write_jsonl
+from servers import kill_tree, mlflow_server, wait_until
+from support import (
+    COMMAND,
+    FAST,
+    Interruption,
+    flags,
+    make_rows,
+    mlflow_runs,
+    prepared,
+    run_command,
+    write_jsonl,
+)
 
 import protositex
 from protositex.training.config import Config
+from tracking.lifecycle import tracked
 
 NAMES = {"food": "Food & Drink", "room": "Food + Drink", "staff": "Price (high) " + "x" * 10_000}
 
@@ -102,7 +108,7 @@ def test_the_kept_checkpoints_are_artifacts_without_a_second_copy(finished):
     out, _, _, client, run = finished
     kept = sorted(path.name for path in (out / "checkpoints").iterdir())
     assert names_under(client, run, "checkpoints") == kept and 2 <= len(kept) <= 3
-    weights = f"checkpoints/{kept[-1]}/encoder.safetensors"
+    weights = f"checkpoints/{kept[-1]}/encoder-0.safetensors"
     assert (out / weights).samefile(f"{run.info.artifact_uri.removeprefix('file://')}/{weights}")
 
 
@@ -122,30 +128,21 @@ def test_a_run_that_fails_is_marked_failed(tmp_path, encoder, data):
     assert [run.info.status for run in mlflow_runs(tmp_path)[1]] == ["FAILED"]
 
 
-@contextmanager
-def mlflow_server(folder):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "mlflow", "server", "--workers=1", f"--port={port}"]
-    server = psutil.Popen(
-        [*command, f"--backend-store-uri=sqlite:///{folder}/mlflow.db"],
-        cwd=folder,
-        env=os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"},
-        stderr=subprocess.DEVNULL,
-    )
+def test_a_command_that_was_killed_outright_is_marked_by_the_next(tmp_path, encoder, data):
+    settings = flags(encoder=encoder, steps=100_000, checkpoint_minutes=0)
+    killed = subprocess.Popen([*COMMAND, "train", data, "--out", tmp_path / "killed", *settings])
     try:
-        for _ in range(240):
-            try:
-                urllib.request.urlopen(f"http://127.0.0.1:{port}/health").close()
-                break
-            except OSError:
-                time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}"
+        wait_until(lambda: any(tmp_path.glob("killed/checkpoints/*")), "a checkpoint")
     finally:
-        for process in [*server.children(recursive=True), server]:
-            process.kill()
-        server.wait()
+        kill_tree(killed)
+    assert [run.info.status for run in mlflow_runs(tmp_path / "killed")[1]] == ["RUNNING"]
+    with (
+        prepared(data, tmp_path / "next", encoder=encoder) as job,
+        suppress(Interruption),
+        tracked(job),
+    ):
+        raise Interruption
+    assert [run.info.status for run in mlflow_runs(tmp_path / "killed")[1]] == ["KILLED"]
 
 
 def test_a_tracking_server_gets_the_run_and_only_the_kept_checkpoints(

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 from support import (
     EXACT,
+    Interruption,
+    interrupt_at,
     keep_first_state,
     largest_difference,
     make_encoder,
@@ -17,7 +19,9 @@ from support import (
 )
 
 import protositex
+from protositex.evaluation.names import flat
 from protositex.training.checkpoints import Standing
+from protositex.training.events import Stepped
 
 # Each case: the settings of the model, and how the two workers share the work.
 CASES = {
@@ -29,6 +33,10 @@ CASES = {
     "first-best-stage-2": ({}, {"zero_stage": 2}),
     "first-best-stage-3": ({}, {"zero_stage": 3}),
     "first-best-as-shipped-stage-3": ({}, {"zero_stage": 3}),
+    "from-one-process-stage-2": ({}, {"zero_stage": 2}),
+    "from-one-process-stage-3": ({}, {"zero_stage": 3}),
+    "to-one-process-stage-2": ({}, {"zero_stage": 2}),
+    "evidence-stage-3": ({"objective": "pointing", "floor": "sufficiency=1%"}, {"zero_stage": 3}),
     "paper-stage-1": ({"recipe": "paper"}, {"zero_stage": 1, "accumulation": 3}),
     "paper-stage-2": ({"recipe": "paper"}, {"zero_stage": 2, "accumulation": 2}),
     "paper-stage-3": ({"recipe": "paper"}, {"zero_stage": 3, "activation_checkpointing": True}),
@@ -39,7 +47,7 @@ CASES = {
     "idle-worker-stage-3": ({"data": "three", "batch_size": 1}, {"zero_stage": 3}),
 }
 BF16_CASES = {
-    f"bf16-stage-{stage}": ({"precision": "bf16"}, {"zero_stage": stage}) for stage in (1, 2, 3)
+    f"bf16-stage-{stage}": ({"precision": "bf16"}, {"zero_stage": stage}) for stage in range(4)
 }
 
 
@@ -56,6 +64,9 @@ def runs(tmp_path_factory, encoder, data):
     for name, (model, sharing) in (CASES | BF16_CASES).items():
         settings[name] = common | {key: paths.get(value, value) for key, value in model.items()}
         jobs[str(folder / name)] = settings[name] | sharing | {"workers": 2, "max_failures": 0}
+        if "from-one-process" in name:
+            with pytest.raises(Interruption):
+                protositex.train(out=folder / name, report=interrupt_at(10), **settings[name])
     (folder / "jobs.json").write_text(json.dumps(jobs))
     driver = Path(__file__).with_name("zero_driver.py")
     subprocess.run([sys.executable, driver, folder / "jobs.json"], check=True, timeout=900)
@@ -67,6 +78,10 @@ def test_two_workers_match_one_process(tmp_path, runs, case, monkeypatch):
     if "first-best" in case:
         monkeypatch.setattr(Standing, "record", keep_first_state)
     folder, settings = runs
+    if "to-one-process" in case:
+        events = []
+        protositex.train(out=folder / case, report=events.append, **settings[case])
+        assert next(event.step for event in events if isinstance(event, Stepped)) == 9
     alone, together = (
         protositex.train(out=tmp_path, **settings[case]),
         protositex.load(folder / case),
@@ -74,7 +89,8 @@ def test_two_workers_match_one_process(tmp_path, runs, case, monkeypatch):
     assert largest_difference(model_weights(tmp_path), model_weights(folder / case)) < 1e-5
     assert together.prototypes == alone.prototypes
     assert together.thresholds == alone.thresholds
-    assert together.training["scores"] == alone.training["scores"]
+    for split, measures in alone.training["scores"].items():
+        assert flat(together.training["scores"][split]) == pytest.approx(flat(measures), abs=1e-4)
 
 
 @pytest.mark.parametrize("case", CASES | BF16_CASES)

@@ -72,9 +72,9 @@ def what_each_phase_moves(job):
 
 
 def work(jobs):
-    (jobs[0].folder.path.parent / "home.txt").write_text(str(Path.home()))
+    (jobs[0].folder.root.path.parent / "home.txt").write_text(str(Path.home()))
     for job in jobs:
-        name = job.folder.path.name
+        name = job.folder.root.name
         with ExitStack() as stack:
             if "as-shipped" not in name:
                 stack.enter_context(sharding_everything())
@@ -82,18 +82,19 @@ def work(jobs):
                 stack.enter_context(patch.object(Standing, "record", keep_first_state))
             moved = what_each_phase_moves(job)
             if torch.distributed.get_rank() == 0:
-                (job.folder.path / "moved.json").write_text(json.dumps(moved))
+                (job.folder.root.path / "moved.json").write_text(json.dumps(moved))
             # Each run is cut off at its second checkpoint, and resumed from its first.
             with suppress(Interruption):
                 fit(job, lambda event: None, partial(merge_shards, fail_at=12))
-            fit(job, lambda event: None, merge_shards)
+            if "to-one-process" not in name:
+                fit(job, lambda event: None, merge_shards)
 
 
 def merge_shards(shard, destination, standing, fail_at=None):
     """Ray Train has one folder for all these jobs, so each merges its own shards."""
     if standing.step == fail_at:
         raise Interruption
-    shutil.copytree(shard, destination, dirs_exist_ok=True)
+    shutil.copytree(shard, destination.path, dirs_exist_ok=True)
 
 
 def main():
@@ -103,11 +104,11 @@ def main():
         cluster = stack.enter_context(connect())
         import ray.cloudpickle
 
-        from ray_jobs.train import make_trainer
+        from ray_jobs.train import make_trainer, worker_cpus
 
         # The workers cannot import the tests' own modules.
         ray.cloudpickle.register_pickle_by_value(support)
-        make_trainer(lambda: work(jobs), jobs[0], cluster).fit()
+        make_trainer(lambda: work(jobs), jobs[0], cluster, worker_cpus(jobs[0], cluster)).fit()
 
 
 if __name__ == "__main__":

@@ -8,12 +8,15 @@ from pathlib import Path
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.local_artifact_repo import LocalArtifactRepository
 
+from protositex.places import DiskPlace, Place
 from protositex.training.run_folder import MANIFEST
 
 CHECKPOINTS = "checkpoints"
 
 
-def mirror_checkpoints(repository: ArtifactRepository, kept: Sequence[Path]) -> None:
+def mirror_checkpoints(repository: ArtifactRepository, places: Sequence[Place]) -> None:
+    """Checkpoints on S3 are not copied: `checkpoints.json` names them."""
+    kept = [place.path for place in places if isinstance(place, DiskPlace)]
     # Training does not wait for the tracker, and may have pruned some of these already.
     wanted = {f"{CHECKPOINTS}/{path.name}": path for path in kept if (path / MANIFEST).exists()}
     if not wanted:

@@ -53,7 +53,7 @@ def _begin(job: Job) -> Recorder:
         return Recorder(client, found[0].info, job, already_finished=True)
     owner = {HOST_TAG: socket.gethostname(), PROCESS_TAG: _process_mark(psutil.Process())}
     tags = {RUN_TAG: job.run_id, **owner}
-    run = found[0] if found else client.create_run(experiment_id, None, tags, job.folder.path.name)
+    run = found[0] if found else client.create_run(experiment_id, None, tags, job.folder.root.name)
     for name, value in owner.items():
         client.set_tag(run.info.run_id, name, value)
     client.update_run(run.info.run_id, status="RUNNING")

@@ -5,7 +5,18 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from protositex.errors import UserError
+from protositex.places import DiskPlace, Place
 from tracking import s3
+from tracking.s3_place import S3Place
+
+
+def place_of(location: str) -> Place:
+    if s3.is_s3(location):
+        return S3Place(location.rstrip("/"))
+    if "://" in location:
+        raise UserError(f"cannot use {location}. Name a folder on a mounted disk, or on s3://.")
+    return DiskPlace.at(location)
 
 
 def local_path(location: str) -> Path:

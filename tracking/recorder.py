@@ -14,9 +14,12 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 
 from protositex.description import read_description, read_prototypes
 from protositex.evaluation.accuracy import Measures
+from protositex.evaluation.names import flat
 from protositex.explain.prototypes import Prototype
+from protositex.places import Place
 from protositex.training.events import Checkpointed, Evaluated, Event, Stepped
 from protositex.training.job import Job
+from protositex.training.run_folder import complete_checkpoints
 from tracking.artifacts import mirror_checkpoints
 
 logger = logging.getLogger(__name__)
@@ -53,8 +56,10 @@ class Recorder:
                 self._log_exemplars(event.prototypes, f"step-{event.step:08d}")
         elif isinstance(event, Checkpointed):
             self.flush()
-            with self._surviving_outages():
-                mirror_checkpoints(self._artifacts, event.kept)
+            # Most trials lose, and their checkpoints are removed.
+            if self.job.trial is None:
+                with self._surviving_outages():
+                    self._log_checkpoints(event.kept)
 
     def flush(self) -> None:
         self._next_flush = time.monotonic() + SECONDS_BETWEEN_FLUSHES
@@ -83,16 +88,24 @@ class Recorder:
 
     def log_model(self) -> None:
         folder = self.job.folder
-        training = read_description(folder.model)["training"]
-        for split, measures in training["scores"].items():
-            self._log_measures(f"final/{split}", measures, training["step"])
-        self._send_pending()
-        self._log_exemplars(read_prototypes(folder.model), "final")
-        mirror_checkpoints(self._artifacts, folder.complete_checkpoints())
-        self.client.log_artifacts(self.run_id, str(folder.model), "model")
+        with folder.model.reading() as model:
+            training = read_description(model)["training"]
+            for split, measures in training["scores"].items():
+                self._log_measures(f"final/{split}", measures, training["step"])
+            self._send_pending()
+            self._log_exemplars(read_prototypes(model), "final")
+            self.client.log_artifacts(self.run_id, str(model), "model")
+        self._log_checkpoints(complete_checkpoints(self.job.checkpoints))
+        for place in folder.results():
+            with place.reading() as path:
+                self.client.log_artifact(self.run_id, str(path))
+
+    def _log_checkpoints(self, kept: Sequence[Place]) -> None:
+        self.client.log_dict(self.run_id, {one.name: str(one) for one in kept}, "checkpoints.json")
+        mirror_checkpoints(self._artifacts, kept)
 
     def _log_measures(self, prefix: str, measures: Measures, step: int) -> None:
-        self._queue(_prefixed(f"{prefix}/", measures["overall"]), step)
+        self._queue(_prefixed(f"{prefix}/", flat(measures)), step)
         rows = [{"label": label, **values} for label, values in measures["per_label"].items()]
         if len(self._label_keys) <= MOST_LABEL_METRICS:
             for label, key in self._label_keys.items():

@@ -19,17 +19,18 @@ def is_s3(location: str | os.PathLike[str]) -> bool:
 
 def list_objects(uri: str) -> dict[str, str]:
     """The ETag of each object in the folder, by its path within it."""
+    # Some tools mark a folder with an empty object.
+    return {name: tag for name, tag in _listing(uri).items() if name and not name.endswith("/")}
+
+
+def _listing(uri: str) -> dict[str, str]:
     bucket, key = _split(uri)
     # The slash keeps `models/v10` out of `models/v1`.
     prefix = f"{key}/" if key else ""
     with _reaching(uri):
         pages = _client().get_paginator("list_objects_v2").paginate(Bucket=bucket, Prefix=prefix)
         found = [entry for page in pages for entry in page.get("Contents", [])]
-    return {
-        entry["Key"].removeprefix(prefix): entry["ETag"]
-        for entry in found
-        if not entry["Key"].endswith("/")
-    }
+    return {entry["Key"].removeprefix(prefix): entry["ETag"] for entry in found}
 
 
 def object_tag(uri: str) -> str | None:
@@ -69,10 +70,29 @@ def upload(source: Path, uri: str, last: str | None = None) -> None:
         upload(source / last, join(uri, last))
 
 
+def put(uri: str, content: bytes, **conditions: str) -> None:
+    bucket, key = _split(uri)
+    with _reaching(uri):
+        _client().put_object(Bucket=bucket, Key=key, Body=content, **conditions)
+
+
+def put_if_unchanged(uri: str, content: bytes, tag: str | None) -> bool:
+    """Writes only if the object still has this ETag or, given None, is still absent."""
+    try:
+        put(uri, content, **({"IfMatch": tag} if tag else {"IfNoneMatch": "*"}))
+    except UserError:
+        if object_tag(uri) != tag:
+            return False
+        raise
+    return True
+
+
 def remove(uri: str) -> None:
     """Removes an object, or a folder with all that is in it."""
-    with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
-        list(pool.map(_remove_object, [uri, *(join(uri, name) for name in list_objects(uri))]))
+    bucket, key = _split(uri)
+    keys = [key, *(f"{key}/{name}" for name in _listing(uri))]
+    with _reaching(uri), ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+        list(pool.map(lambda one: _client().delete_object(Bucket=bucket, Key=one), keys))
 
 
 def join(uri: str, name: str) -> str:
@@ -83,12 +103,6 @@ def _download_file(uri: str, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     with _reaching(uri):
         _client().download_file(*_split(uri), str(target))
-
-
-def _remove_object(uri: str) -> None:
-    bucket, key = _split(uri)
-    with _reaching(uri):
-        _client().delete_object(Bucket=bucket, Key=key)
 
 
 def _split(uri: str) -> tuple[str, str]:

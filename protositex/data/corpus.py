@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from protositex.data.documents import Document
+from protositex.data.documents import Document, Span
 from protositex.data.tokenise import Example, Tokeniser
 
 CHUNK = 2048
@@ -50,6 +50,15 @@ class Corpus:
     def texts(self) -> Iterator[str]:
         for chunk in self._table["text"].chunks:
             yield from chunk.to_pylist()
+
+    def documents(self, indices: Iterable[int]) -> list[Document]:
+        """Each span has grown to the clauses that it overlapped."""
+        documents = []
+        for one in self.take(indices):
+            clauses = zip(one.starts, one.ends, map(tuple, one.clause_labels), strict=True)
+            spans = tuple(Span(start, end, labels) for start, end, labels in clauses if labels)
+            documents.append(Document(one.id, one.text, tuple(one.labels), spans))
+        return documents
 
     def take(self, indices: Iterable[int]) -> list[Example]:
         return [Example(**self._table.slice(index, 1).to_pylist()[0]) for index in indices]

@@ -6,18 +6,25 @@ one, a folder is not a checkpoint.
 """
 
 import hashlib
-import hmac
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from protositex.errors import UserError
-from protositex.storage import read_json, remove_folder, write_json
+from protositex.places import DiskPlace, Place
+from protositex.storage import read_json, write_json
 from protositex.training.events import Checkpointed, Notice, Report
 from protositex.training.job import Job
 from protositex.training.learner import Learner
-from protositex.training.run_folder import MANIFEST
-from protositex.training.trust import sign
+from protositex.training.run_folder import (
+    MANIFEST,
+    checkpoint_folders,
+    complete_checkpoints,
+    remove_checkpoint,
+)
+
+STANDING = "standing.json"
 
 
 @dataclass
@@ -28,24 +35,26 @@ class Standing:
     fingerprint: str
     step: int = 0
     best_step: int | None = None
-    best_score: float = 0.0
+    best_merit: float = 0.0
     evaluations_without_gain: int = 0
+    history: list[dict[str, float]] = field(default_factory=list)
+    """The losses and measures of each step, for the report."""
 
-    def record(self, score: float) -> None:
-        gained = self.best_step is None or score > self.best_score
+    def record(self, merit: float) -> None:
+        gained = self.best_step is None or merit > self.best_merit
         self.evaluations_without_gain = 0 if gained else self.evaluations_without_gain + 1
         # Of two states that score alike, the one that has trained longer is kept.
-        if score >= self.best_score:
-            self.best_step, self.best_score = self.step, score
+        if gained or merit == self.best_merit:
+            self.best_step, self.best_merit = self.step, merit
 
 
 # Every worker calls it with its shard, the folder that the shards form, and the run's standing.
-Publish = Callable[[Path, Path, Standing], None]
+Publish = Callable[[Path, Place, Standing], None]
 
 
-def move_into_place(shard: Path, destination: Path, standing: Standing) -> None:
-    destination.parent.mkdir(exist_ok=True)
-    shard.rename(destination)
+def move_into_place(shard: Path, destination: Place, standing: Standing) -> None:
+    with destination.writing() as path:
+        shard.rename(path)
 
 
 class Checkpoints:
@@ -57,45 +66,45 @@ class Checkpoints:
         self.publish = publish
 
     def save(self, standing: Standing) -> None:
-        destination = self._path(standing.step)
-        shard = self.job.folder.scratch / f"shard-{self.team.rank}"
-        remove_folder(shard)
-        shard.mkdir()
-        self.learner.save(shard)
-        if self.team.leads:
-            write_json(shard / "standing.json", asdict(standing))
-            remove_folder(destination)
-        hashes = {k: v for part in self.team.gather(_hash_files(shard)) for k, v in part.items()}
-        self.publish(shard, destination, standing)
-        remove_folder(shard)
+        destination, scratch = self._place(standing.step), self.job.folder.scratch
+        # A run's own disk has room for its checkpoints, and lets a shard be moved, not copied.
+        parent = scratch.path if isinstance(scratch, DiskPlace) else None
+        with TemporaryDirectory(prefix="protositex-", dir=parent) as temporary:
+            shard = Path(temporary) / "shard"
+            shard.mkdir()
+            self.learner.save(shard)
+            if self.team.leads:
+                write_json(shard / STANDING, vars(standing))
+                remove_checkpoint(destination)
+            parts = self.team.gather(_hash_files(shard))
+            self.publish(shard, destination, standing)
         self.team.gather("published")
         if self.team.leads:
-            signature = sign(hashes, self.job.signing_key)
-            write_json(destination / MANIFEST, {"files": hashes, "signature": signature})
-            self.report(Checkpointed(standing.step, self._prune(standing)))
+            hashes = {name: digest for part in parts for name, digest in part.items()}
+            (destination / MANIFEST).write_json({"files": hashes})
+            self.report(Checkpointed(self._prune(standing)))
 
     def resume(self) -> Standing:
         """Loads the newest sound checkpoint, if there is one."""
         job = self.job
-        found = self.team.from_leader(job.folder.complete_checkpoints)
-        for folder in reversed(found):
-            if not self._is_sound(folder):
+        found = self.team.from_leader(lambda: complete_checkpoints(job.checkpoints))
+        for place in reversed(found):
+            standing = self._load(place)
+            if standing is None:
                 continue
-            standing = Standing(**read_json(folder / "standing.json"))
             if standing.run_id != job.run_id and standing.step >= job.plan.steps:
                 raise UserError(
-                    f"{folder} has taken {standing.step} steps, and these settings allow only "
-                    f"{job.plan.steps}. Raise --steps, or remove {folder.parent} to start again."
+                    f"{place} has taken {standing.step} steps, and these settings allow only "
+                    f"{job.plan.steps}. Raise --steps, or remove {job.checkpoints} to start again."
                 )
-            self.learner.load(folder, keep_themes=standing.fingerprint == job.fingerprint)
             self.report(Notice(f"Resuming from step {standing.step}."))
             if standing.run_id == job.run_id:
                 return standing
             # Scores from other data or settings cannot be compared with those to come.
-            return Standing(job.run_id, job.fingerprint, standing.step)
+            return Standing(job.run_id, job.fingerprint, standing.step, history=standing.history)
         if found:
             raise UserError(
-                f"no checkpoint in {job.folder.checkpoints} matches its manifest. Restore them, or "
+                f"no checkpoint in {job.checkpoints} matches its manifest. Restore them, or "
                 "remove that folder to start again."
             )
         return Standing(job.run_id, job.fingerprint)
@@ -103,56 +112,52 @@ class Checkpoints:
     def load_best(self, standing: Standing) -> int:
         """Returns the step of the state that the learner now holds."""
         best = standing.best_step
-        if best is None or best == standing.step or not self._is_sound(self._path(best)):
+        if best is None or best == standing.step or self._load(self._place(best)) is None:
             return standing.step
-        self.learner.load(self._path(best), keep_themes=False)
         return best
 
-    def _path(self, step: int) -> Path:
-        return self.job.folder.checkpoints / f"step-{step:08d}"
+    def _load(self, place: Place) -> Standing | None:
+        """Gives the learner the checkpoint's state, unless a file is damaged."""
+        if self.team.from_leader(place.exists):
+            with place.reading() as folder:
+                if all(self.team.gather(_is_whole(folder))):
+                    standing = Standing(**read_json(folder / STANDING))
+                    same_data = standing.fingerprint == self.job.fingerprint
+                    self.learner.load(folder, standing.step, keep_themes=same_data)
+                    return standing
+        self.report(Notice(f"The checkpoint {place} is damaged, and is passed over."))
+        return None
 
-    def _prune(self, standing: Standing) -> list[Path]:
+    def _place(self, step: int) -> Place:
+        return self.job.checkpoints / f"step-{step:08d}"
+
+    def _prune(self, standing: Standing) -> list[Place]:
         """Keeps the last two and the best."""
-        complete = self.job.folder.complete_checkpoints()
-        kept = [path for path in complete if path <= self._path(standing.step)][-2:]
-        if standing.best_step is not None and self._path(standing.best_step) not in kept:
-            kept.insert(0, self._path(standing.best_step))
-        for path in set(self.job.folder.checkpoints.glob("step-*")) - set(kept):
-            (path / MANIFEST).unlink(missing_ok=True)
-            remove_folder(path)
+        newest = self._place(standing.step).name
+        kept = [one for one in complete_checkpoints(self.job.checkpoints) if one.name <= newest][
+            -2:
+        ]
+        if standing.best_step is not None and self._place(standing.best_step) not in kept:
+            kept.insert(0, self._place(standing.best_step))
+        for place in checkpoint_folders(self.job.checkpoints):
+            if place not in kept:
+                remove_checkpoint(place)
         return kept
 
-    def _is_sound(self, folder: Path) -> bool:
-        whole, ours = self.team.from_leader(lambda: _verify(folder, self.job.signing_key))
-        if not whole:
-            self.report(Notice(f"The checkpoint {folder} is damaged, and is passed over."))
-        elif self.job.setup.zero_stage is not None and not (ours or self.job.trust_checkpoint):
-            raise UserError(
-                f"{folder} was not written by a run of yours on this machine. DeepSpeed's "
-                "checkpoints are pickles, which can run code. Pass --trust-checkpoint if you "
-                f"trust its source, or remove {folder.parent} to start again."
-            )
-        return whole
 
-
-def _verify(folder: Path, key: bytes) -> tuple[bool, bool]:
-    """Whether the folder holds exactly the files of its manifest, and whether `key` signed it."""
+def _is_whole(folder: Path) -> bool:
+    """Whether the folder holds exactly the files of its manifest."""
     try:
-        manifest = read_json(folder / MANIFEST)
-        hashes = _hash_files(folder)
-        return hashes == manifest["files"], hmac.compare_digest(
-            sign(hashes, key), manifest["signature"]
-        )
+        return bool(_hash_files(folder) == read_json(folder / MANIFEST)["files"])
     except (OSError, ValueError, KeyError, TypeError):
-        return False, False
+        return False
 
 
 def _hash_files(folder: Path) -> dict[str, str]:
     hashes = {}
-    for path in folder.rglob("*"):
+    for path in folder.iterdir():
         # File managers drop hidden files into folders, and nothing here loads one.
-        if path.is_file() and path != folder / MANIFEST and not path.name.startswith("."):
+        if path.is_file() and path.name != MANIFEST and not path.name.startswith("."):
             with path.open("rb") as file:
-                digest = hashlib.file_digest(file, "sha256").hexdigest()
-            hashes[path.relative_to(folder).as_posix()] = digest
+                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return hashes

@@ -85,18 +85,13 @@ def choose_level_weights(config: Config, train: Sequence[Document]) -> tuple[flo
 
 
 def choose_setup(config: Config, hardware: Hardware, tokens_per_step: float) -> Setup:
-    workers = config.workers or max(hardware.gpus, 1)
-    if workers > hardware.gpus > 0:
-        raise UserError(
-            f"{workers} workers need a GPU each, and there are {hardware.gpus}. Lower --workers, "
-            "or set CUDA_VISIBLE_DEVICES to nothing to train on the CPU."
-        )
+    workers = config.workers or (max(hardware.gpus, 1) if config.worker_gpus == 1 else 1)
     zero_stage = config.zero_stage
     if zero_stage is None and (workers > 1 or config.offload_optimizer):
         zero_stage = 2
     if zero_stage is not None and importlib.util.find_spec("deepspeed") is None:
         raise UserError("sharded training needs DeepSpeed, on Linux. Train with --workers 1.")
-    budget = GPU_TOKENS if hardware.gpus else CPU_TOKENS
+    budget = GPU_TOKENS * config.worker_gpus if hardware.gpus else CPU_TOKENS
     return Setup(
         workers=workers,
         on_gpu=hardware.gpus > 0,
@@ -107,18 +102,24 @@ def choose_setup(config: Config, hardware: Hardware, tokens_per_step: float) -> 
     )
 
 
-def choose_samples(splits: Splits, spec: ModelSpec, plan: Plan, scarce: set[str]) -> Samples:
+def choose_samples(
+    splits: Splits, spec: ModelSpec, plan: Plan, scarce: set[str], as_evaluated: bool
+) -> Samples:
+    """With `as_evaluated`, the finished model is exactly the one that an evaluation judged."""
     generator = random.Random(plan.seed)
     order = generator.sample(range(len(splits.train)), len(splits.train))
     # A trial of a few steps should not spend its time reading samples.
     budget = min(MOST_SAMPLED, plan.steps * plan.batch_size)
     per_label = min(max(budget // len(spec.labels), 10), 400) if spec.has_prototypes else 0
     held_out = len(splits.validation)
+    small = _first_of_each_label(splits.train, order, min(per_label, 60))
+    large = _first_of_each_label(splits.train, order, per_label)
     return Samples(
         statistics=sorted(order[:64]),
         scarce=[at for at, one in enumerate(splits.train) if not scarce.isdisjoint(one.labels)],
-        small=_first_of_each_label(splits.train, order, min(per_label, 60)),
-        large=_first_of_each_label(splits.train, order, per_label),
+        small=small,
+        large=large,
+        final=small if as_evaluated else large,
         validation=sorted(generator.sample(range(held_out), min(held_out, MOST_VALIDATED))),
     )
 

@@ -21,6 +21,7 @@ from pydantic import (
 
 from protositex.data.documents import Columns
 from protositex.errors import UserError, suggest_nearest
+from protositex.evaluation.names import MEASURES, parse_floors
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -31,6 +32,18 @@ def _summing_to_one(weights: tuple[float, float, float]) -> tuple[float, float, 
     if not math.isclose(sum(weights), 1, abs_tol=1e-3):
         raise ValueError(f"the three weights must sum to 1, not {sum(weights):g}")
     return weights
+
+
+def _a_measure(name: str) -> str:
+    if name not in MEASURES:
+        raise ValueError(f"there is no such measure. {suggest_nearest(name, MEASURES)}".rstrip("."))
+    return name
+
+
+def _as_floors(value: Any) -> dict[str, float]:
+    if isinstance(value, Mapping):
+        return parse_floors(f"{name}={floor}" for name, floor in value.items())
+    return parse_floors(map(str, value if isinstance(value, list) else str(value).split(",")))
 
 
 Simplex = Annotated[
@@ -55,7 +68,7 @@ class Config(Columns):
     recipe: Literal["default", "paper", "baseline"] = "default"
     """The model: nearest prototypes, the paper's attention head, or a plain classifier."""
     encoder: str = "FacebookAI/roberta-large"
-    """A Hugging Face text encoder, by name or folder."""
+    """A Hugging Face text encoder, by name, folder or s3:// URI."""
     task: Literal["multi-label", "single-label"] | None = None
     """Default: single-label if every training row has exactly one label."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -86,8 +99,12 @@ class Config(Columns):
     """AdamW's decay, on matrices only."""
     dropout: Fraction | None = None
     """Default: the encoder's own rates, and 0.1 in the head."""
+    objective: Annotated[str, AfterValidator(_a_measure)] = "macro_f1"
+    """The validation measure that chooses the best state, and the best trial of a search."""
+    floor: Annotated[dict[str, float], BeforeValidator(_as_floors)] | None = None
+    """Measures that the best must also reach, as in `sufficiency=95,pointing=90`."""
     patience: PositiveInt = 4
-    """Stop after this many evaluations with no better validation macro-F1."""
+    """Stop after this many evaluations with no better objective."""
 
     lambdas: Simplex = (0.6, 0.1, 0.3)
     """Weights of the clause (or prototype), sentence and document losses."""
@@ -124,7 +141,11 @@ class Config(Columns):
     """`paper` only: 0/1 targets, for prototypes that have clauses. As printed: false."""
 
     workers: PositiveInt | None = None
-    """Training processes. Default: one per visible GPU, or one."""
+    """Training processes. Default: one per visible GPU, or one. In a search, one a trial."""
+    worker_gpus: Annotated[float, Field(gt=0, le=1)] = 1
+    """The share of a GPU that a worker takes. At 0.25, four trials of a search share one."""
+    worker_cpus: PositiveInt | None = None
+    """A Ray worker's CPUs, and so its threads. Default: 1 on a cluster, else an equal share."""
     zero_stage: Annotated[int, Field(ge=0, le=3)] | None = None
     """DeepSpeed's ZeRO stage. Default: 2 on several workers; on one, no DeepSpeed."""
     offload_optimizer: bool = False
@@ -138,7 +159,7 @@ class Config(Columns):
     checkpoint_minutes: Annotated[float, Field(ge=0, le=10)] = 8
     """The longest time between checkpoints. Each evaluation also writes one."""
     max_failures: NonNegativeInt = 3
-    """How often Ray Train restarts failed workers before the run fails."""
+    """How often failed workers are restarted before the run fails. A lost node is not counted."""
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
@@ -150,6 +171,8 @@ class Config(Columns):
             raise ValueError("offload_optimizer needs a zero_stage of 1, 2 or 3")
         if self.recipe == "baseline" and self.context != "document":
             raise ValueError("the baseline reads whole documents, so leave context out")
+        if self.worker_gpus < 1 and (self.workers or 1) > 1:
+            raise ValueError("one run's workers cannot share a GPU, so leave worker_gpus at 1")
         return self
 
 

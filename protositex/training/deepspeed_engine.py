@@ -1,27 +1,29 @@
 """The engine that shards the encoder's training state over workers with DeepSpeed ZeRO."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import deepspeed
 import torch
-from torch import Tensor
+from deepspeed import utils as fragments
+from torch import Tensor, nn
 
 from protositex.data.batches import PackedTokens
-from protositex.model.encoder import ClauseEncoder, Precision
-from protositex.training.engine import copy_to_cpu
+from protositex.model.encoder import ClauseEncoder
+from protositex.training.engine import WEIGHTS, Engine, zero_moments
 from protositex.training.job import Setup
 from protositex.training.optimizers import MAX_GRADIENT_NORM
 
-TAG = "deepspeed"
 BUCKET_ELEMENTS = 50_000_000
 
 
-class DeepSpeedEngine:
+class DeepSpeedEngine(Engine):
+    """At stage 0 nothing is sharded, and the state is where the plain engine has it."""
+
     def __init__(
         self, encoder: ClauseEncoder, optimizer: torch.optim.Optimizer, setup: Setup
     ) -> None:
+        super().__init__(encoder, optimizer, "fp32" if setup.zero_stage else setup.precision)
         if encoder.device.type == "cuda":
             # DeepSpeed takes its GPU from this variable; the launcher has already chosen one.
             os.environ["LOCAL_RANK"] = str(encoder.device.index)
@@ -29,9 +31,7 @@ class DeepSpeedEngine:
             # Otherwise DeepSpeed compiles this operator, or fails for want of a compiler.
             deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
         encoder.one_call_per_batch = setup.zero_stage == 3
-        self.encoder = encoder
-        self.optimizer = optimizer
-        self.autocast: Precision = "fp32"
+        self._stage = setup.zero_stage
         # DeepSpeed averages over workers and micro-batches; the loss is already a share of a mean.
         self._undo_averaging = setup.workers * setup.accumulation
         self._engine, *_ = deepspeed.initialize(
@@ -47,20 +47,37 @@ class DeepSpeedEngine:
         self._engine.backward((vectors * gradient).sum() * self._undo_averaging)
         self._engine.step()
 
-    def weights(self) -> dict[str, Tensor]:
-        weights = {}
-        for name, parameter in self.encoder.named_parameters():
-            with deepspeed.zero.GatheredParameters([parameter]):
-                weights[name] = copy_to_cpu(parameter)
-        return weights
+    def whole(self, parameter: nn.Parameter, part: str) -> Tensor:
+        if not self._stage:
+            return super().whole(parameter, part)
+        whole: Tensor = (
+            fragments.safe_get_full_fp32_param(parameter)
+            if part == WEIGHTS
+            else fragments.safe_get_full_optimizer_state(parameter, part)
+        )
+        return whole
 
-    def save(self, folder: Path) -> None:
-        # Each worker has a folder of its own, but DeepSpeed makes this one only on the first.
-        (folder / TAG).mkdir()
-        self._engine.save_checkpoint(str(folder), tag=TAG, save_latest=False)
+    @torch.no_grad()
+    def set_whole(self, parameter: nn.Parameter, part: str, value: Tensor) -> None:
+        if not self._stage:
+            super().set_whole(parameter, part, value)
+        elif part == WEIGHTS:
+            # The optimizer has a copy in fp32, apart from the one that the encoder computes with.
+            fragments.safe_set_full_fp32_param(parameter, value)
+            with deepspeed.zero.GatheredParameters([parameter], modifier_rank=0):
+                parameter.copy_(value)
+        else:
+            fragments.safe_set_full_optimizer_state(parameter, value, part)
 
-    def load(self, folder: Path) -> None:
-        self._engine.load_checkpoint(str(folder), tag=TAG)
+    def start_moments(self, steps: int) -> None:
+        zero = self._engine.optimizer
+        if not self._stage:
+            super().start_moments(steps)
+        elif self._stage == 3:
+            zero_moments(self.optimizer, zero.fp32_partitioned_groups_flat, steps)
+        else:
+            zero_moments(self.optimizer, zero.single_partition_of_fp32_groups, steps)
+            zero._lazy_init_hp_params_optimizer_state()
 
 
 def deepspeed_config(setup: Setup, encoder: ClauseEncoder) -> dict[str, Any]:
@@ -69,11 +86,13 @@ def deepspeed_config(setup: Setup, encoder: ClauseEncoder) -> dict[str, Any]:
     zero: dict[str, Any] = {"stage": setup.zero_stage, "reduce_bucket_size": bucket}
     if setup.offload_optimizer:
         zero["offload_optimizer"] = {"device": "cpu", "pin_memory": setup.on_gpu}
+    bf16 = setup.precision == "bf16"
     return {
         "train_micro_batch_size_per_gpu": 1,
         "gradient_accumulation_steps": setup.accumulation,
         "gradient_clipping": MAX_GRADIENT_NORM,
-        "bf16": {"enabled": setup.precision == "bf16"},
+        "bf16": {"enabled": bf16 and bool(setup.zero_stage)},
+        "torch_autocast": {"enabled": bf16 and not setup.zero_stage, "dtype": "bfloat16"},
         "zero_optimization": zero,
         "zero_force_ds_cpu_optimizer": False,
     }

@@ -4,43 +4,27 @@ Heads and prototypes stay outside any engine. They are small, they need fp32, an
 freeze a parameter once it has started.
 """
 
-from pathlib import Path
-from typing import Protocol
+from collections.abc import Iterable
 
 import torch
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from protositex.data.batches import PackedTokens
 from protositex.model.encoder import ClauseEncoder, Precision, autocast
-from protositex.training.optimizers import MAX_GRADIENT_NORM, optimizer_state, restore_optimizer
+from protositex.training.optimizers import MAX_GRADIENT_NORM
+
+WEIGHTS = "weights"
+MOMENTS = ("exp_avg", "exp_avg_sq")
+PARTS = (WEIGHTS, *MOMENTS)
 
 
-class Engine(Protocol):
-    encoder: ClauseEncoder
-    optimizer: torch.optim.Optimizer
-    autocast: Precision
-    """What to pass to `encode`. An encoder that is stored in bf16 needs no casting."""
-
-    def forward(self, tokens: PackedTokens) -> Tensor: ...
-
-    def backward(self, vectors: Tensor, gradient: Tensor, last: bool) -> None:
-        """Adds a micro-batch's gradient. After the `last` one, takes a step on the sum."""
-
-    def weights(self) -> dict[str, Tensor]:
-        """The whole encoder, on the CPU. Every worker must call this."""
-
-    def save(self, folder: Path) -> None: ...
-
-    def load(self, folder: Path) -> None: ...
-
-
-class PlainEngine:
+class Engine:
     def __init__(
         self, encoder: ClauseEncoder, optimizer: torch.optim.Optimizer, precision: Precision
     ) -> None:
         self.encoder = encoder
         self.optimizer = optimizer
+        # What to pass to `encode`. An encoder that is stored in bf16 needs no casting.
         self.autocast = precision
 
     def forward(self, tokens: PackedTokens) -> Tensor:
@@ -49,6 +33,7 @@ class PlainEngine:
         return vectors
 
     def backward(self, vectors: Tensor, gradient: Tensor, last: bool) -> None:
+        """Adds a micro-batch's gradient. After the `last` one, takes a step on the sum."""
         vectors.backward(gradient)
         if last:
             nn.utils.clip_grad_norm_(self.encoder.parameters(), MAX_GRADIENT_NORM)
@@ -56,16 +41,34 @@ class PlainEngine:
             self.optimizer.zero_grad()
 
     def weights(self) -> dict[str, Tensor]:
-        return {name: copy_to_cpu(value) for name, value in self.encoder.named_parameters()}
+        """The whole encoder, on the CPU. Every worker must call this."""
+        named = self.encoder.named_parameters()
+        return {name: copy_to_cpu(self.whole(parameter, WEIGHTS)) for name, parameter in named}
 
-    def save(self, folder: Path) -> None:
-        weights = {name: value.contiguous() for name, value in self.encoder.named_parameters()}
-        save_file(weights, folder / "encoder.safetensors")
-        save_file(optimizer_state(self.optimizer), folder / "optimizer.safetensors")
+    def whole(self, parameter: nn.Parameter, part: str) -> Tensor:
+        """A parameter's weights or one of its moments, in fp32. Every worker must call this."""
+        if part == WEIGHTS:
+            return parameter
+        moments: dict[str, Tensor] | None = self.optimizer.state.get(parameter)
+        return moments[part] if moments else torch.zeros_like(parameter)
 
-    def load(self, folder: Path) -> None:
-        set_weights(self.encoder, load_file(folder / "encoder.safetensors"))
-        restore_optimizer(self.optimizer, load_file(folder / "optimizer.safetensors"))
+    @torch.no_grad()
+    def set_whole(self, parameter: nn.Parameter, part: str, value: Tensor) -> None:
+        self.whole(parameter, part).copy_(value)
+
+    def start_moments(self, steps: int) -> None:
+        """Makes room for moments to be set, which AdamW would do only at its first step."""
+        zero_moments(self.optimizer, self.encoder.parameters(), steps)
+
+
+def zero_moments(optimizer: torch.optim.Optimizer, tensors: Iterable[Tensor], steps: int) -> None:
+    for tensor in tensors:
+        state = optimizer.state[tensor]
+        state["step"] = tensor.new_tensor(steps)
+        for moment in MOMENTS:
+            # ZeRO holds views of the moments, so those that exist must stay where they are.
+            if moment not in state:
+                state[moment] = torch.zeros_like(tensor)
 
 
 def copy_to_cpu(tensor: Tensor) -> Tensor:

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 
 from protositex.evaluation.accuracy import Measures
 from protositex.explain.prototypes import Prototype
+from protositex.places import Place
 
 
 @dataclass(frozen=True)
@@ -35,8 +35,7 @@ class Evaluated:
 class Checkpointed:
     """A checkpoint is complete, and `kept` are all that remain."""
 
-    step: int
-    kept: list[Path]
+    kept: list[Place]
 
 
 Event = Notice | Stepped | Evaluated | Checkpointed

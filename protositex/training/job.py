@@ -1,9 +1,11 @@
 """A job: everything that a worker needs, decided once before any worker starts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from pathlib import Path
 
 from protositex.model.encoder import Precision
 from protositex.model.spec import ModelSpec
+from protositex.places import Place
 from protositex.training.config import Config
 from protositex.training.plan import Plan
 from protositex.training.run_folder import RunFolder
@@ -41,7 +43,9 @@ class Samples:
     small: list[int]
     """Of training: finds exemplars at each evaluation."""
     large: list[int]
-    """Of training: seeds the prototypes, and finds their final exemplars."""
+    """Of training: seeds the prototypes."""
+    final: list[int]
+    """Of training: finds the final exemplars."""
     validation: list[int]
     """Of validation: scores each evaluation."""
 
@@ -54,6 +58,11 @@ class Job:
     setup: Setup
     samples: Samples
     folder: RunFolder
+    checkpoints: Place
+    corpora: Place
+    """The tokenised splits, which the trials of a search share."""
+    encoder: Place | str
+    """A folder, or a name on the model hub."""
     run_id: str
     """Stays the same for as long as the data and the settings that shape the model do."""
     fingerprint: str
@@ -64,5 +73,9 @@ class Job:
     level_weights: tuple[float, float, float]
     scarce_labels: list[str]
     split_sizes: dict[str, int]
-    trust_checkpoint: bool
-    signing_key: bytes = field(repr=False)
+    trial: int | None = None
+    """Its number in a search. A trial leaves checkpoints, and no model."""
+
+
+def local_source(encoder: Place | str) -> Path | str:
+    return encoder if isinstance(encoder, str) else encoder.cached()

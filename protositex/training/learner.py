@@ -21,9 +21,10 @@ from protositex.model.nearest_head import NearestHead
 from protositex.model.pretrained import load_encoder
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.spec import build_head
-from protositex.training.engine import Engine, PlainEngine, copy_to_cpu
+from protositex.training.engine import Engine, copy_to_cpu
+from protositex.training.engine_state import load_engine, save_engine
 from protositex.training.finishing import refit_gain_and_offset
-from protositex.training.job import Job
+from protositex.training.job import Job, local_source
 from protositex.training.optimizers import (
     MAX_GRADIENT_NORM,
     adamw,
@@ -56,7 +57,11 @@ class Learner:
         self.job = job
         self.team = Team(job.setup.workers)
         self.device = default_device() if job.setup.on_gpu else torch.device("cpu")
-        self.corpus = Corpus(job.folder.corpus("train"))
+        # A mapped file stays readable after a temporary copy of it is removed.
+        with job.corpora.reading() as folder:
+            self.corpora = {path.stem: Corpus(path) for path in folder.glob("*.arrow")}
+        self.corpus = self.corpora["train"]
+        self.encoder_source = local_source(job.encoder)
         torch.manual_seed(config.seed)
         self.engine = _start_engine(self.pretrained_encoder(config.dropout), job)
 
@@ -72,8 +77,7 @@ class Learner:
         self.themes = Themes()
 
     def pretrained_encoder(self, dropout: float | None = None) -> ClauseEncoder:
-        job = self.job
-        return load_encoder(job.config.encoder, job.encoder_revision, dropout).to(self.device)
+        return load_encoder(self.encoder_source, self.job.encoder_revision, dropout).to(self.device)
 
     def encode(self, corpus: Corpus, indices: Sequence[int]) -> Encoded:
         return encode_together(
@@ -86,7 +90,7 @@ class Learner:
         if isinstance(head, PrototypeHead):
             head.standardise_on(self.encode(self.corpus, job.samples.statistics).vectors)
         if isinstance(head, NearestHead) and job.scarce_labels:
-            names = self.encode(Corpus(job.folder.corpus("labels")), range(len(job.spec.labels)))
+            names = self.encode(self.corpora["labels"], range(len(job.spec.labels)))
             aim_prototypes(
                 head, self.encode(self.corpus, job.samples.scarce), names, job.scarce_labels
             )
@@ -186,15 +190,15 @@ class Learner:
         return dict(zip(names, values, strict=True))
 
     def save(self, folder: Path) -> None:
-        self.engine.save(folder)
+        save_engine(self.engine, self.team, folder)
         if self.team.leads:
             save_file(self.head.state_dict(), folder / "head.safetensors")
             save_file({"rows": self.themes.rows}, folder / "themes.safetensors")
             for name, optimizer in self.optimizers.items():
                 save_file(optimizer_state(optimizer), folder / f"{name}-optimizer.safetensors")
 
-    def load(self, folder: Path, keep_themes: bool) -> None:
-        self.engine.load(folder)
+    def load(self, folder: Path, steps: int, keep_themes: bool) -> None:
+        load_engine(self.engine, folder, steps)
         self.head.load_state_dict(load_file(folder / "head.safetensors"))
         for name, optimizer in self.optimizers.items():
             restore_optimizer(optimizer, load_file(folder / f"{name}-optimizer.safetensors"))
@@ -249,7 +253,7 @@ def _start_engine(encoder: ClauseEncoder, job: Job) -> Engine:
         encoder.transformer.activation_checkpointing_enable()
     optimizer = adamw(encoder.parameters(), job.config.weight_decay, ENCODER_EPSILON)
     if job.setup.zero_stage is None:
-        return PlainEngine(encoder, optimizer, job.setup.precision)
+        return Engine(encoder, optimizer, job.setup.precision)
     from protositex.training.deepspeed_engine import DeepSpeedEngine
 
     return DeepSpeedEngine(encoder, optimizer, job.setup)

@@ -15,11 +15,12 @@ from protositex.data.reading import Source
 from protositex.data.splits import read_splits
 from protositex.errors import UserError
 from protositex.folder import load
+from protositex.places import DiskPlace
 from protositex.training.choices import describe, local_hardware
 from protositex.training.config import make_config
 from protositex.training.events import Event, Notice, Report
 from protositex.training.loop import fit
-from protositex.training.prepare import prepare
+from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
 
 logger = logging.getLogger(__name__)
@@ -49,16 +50,19 @@ def train(
     chosen = make_config(settings, Path(config) if config else None)
     if (chosen.workers or 1) > 1 or chosen.zero_stage is not None or chosen.offload_optimizer:
         raise UserError("workers and DeepSpeed need Ray. Use the command `protositex train`.")
+    if "://" in f"{out}{chosen.encoder}":
+        raise UserError("a URI as `out` or `encoder` needs the command `protositex train`.")
     splits = read_splits(data, chosen, chosen.seed, validation)
     hardware = local_hardware()
     with ExitStack() as stack:
-        folder = stack.enter_context(claim(Path(out or stack.enter_context(TemporaryDirectory()))))
+        root = DiskPlace.at(out or stack.enter_context(TemporaryDirectory()))
+        folder = stack.enter_context(claim(root))
         # The loop seeds PyTorch at every step; the caller gets their own random state back.
         stack.enter_context(torch.random.fork_rng(devices=range(hardware.gpus)))
         one_device = replace(hardware, gpus=min(hardware.gpus, 1))
-        job = prepare(chosen, splits, folder, one_device, Consent(overwrite, resume_changed))
+        job = Preparer(splits, folder, one_device).begin(chosen, Consent(overwrite, resume_changed))
         if not folder.holds_model_of(job.run_id):
             for sentence in describe(job):
                 report(Notice(sentence))
             fit(job, report)
-        return load(folder.model)
+        return load(root.path / folder.model.name)

@@ -2,25 +2,34 @@
 
 import math
 import time
+from collections.abc import Callable
 from statistics import fmean
 
 import torch
 
-from protositex.data.corpus import Corpus
 from protositex.errors import UserError
+from protositex.evaluation.names import flat
 from protositex.training.checkpoints import Checkpoints, Publish, Standing, move_into_place
-from protositex.training.events import Evaluated, Notice, Report, Stepped
+from protositex.training.events import Notice, Report, Stepped
 from protositex.training.export import write_model
-from protositex.training.finishing import finish
 from protositex.training.job import Job
+from protositex.training.judging import evaluate_state, merit
 from protositex.training.learner import Learner
 from protositex.training.pace import Pace
 
+CarryOn = Callable[[Standing], bool]
 
-def fit(job: Job, report: Report, publish: Publish = move_into_place) -> None:
+
+def fit(
+    job: Job,
+    report: Report,
+    publish: Publish = move_into_place,
+    carry_on: CarryOn = lambda standing: True,
+) -> None:
     """Trains, from the last checkpoint if there is one, and writes the finished model.
 
-    The leading worker hands events to `report`. Every worker hands its shards to `publish`.
+    The leading worker hands events to `report`, and after each evaluation asks whether to
+    `carry_on`. Every worker hands its shards to `publish`.
     """
     try:
         learner = Learner(job)
@@ -28,10 +37,11 @@ def fit(job: Job, report: Report, publish: Publish = move_into_place) -> None:
             report = lambda event: None  # noqa: E731
         checkpoints = Checkpoints(job, learner, report, publish)
         standing = checkpoints.resume()
-        _train(learner, standing, checkpoints, report)
-        best_step = checkpoints.load_best(standing)
-        report(Notice(f"Finishing the best state, that of step {best_step}."))
-        write_model(learner, best_step)
+        _train(learner, standing, checkpoints, report, carry_on)
+        if job.trial is None:
+            best_step = checkpoints.load_best(standing)
+            report(Notice(f"Finishing the best state, that of step {best_step}."))
+            write_model(learner, best_step, standing.history)
     except torch.OutOfMemoryError as error:
         raise UserError(
             f"a GPU ran out of memory. Run again with --accumulation {2 * job.setup.accumulation} "
@@ -39,9 +49,14 @@ def fit(job: Job, report: Report, publish: Publish = move_into_place) -> None:
         ) from error
 
 
-def _train(learner: Learner, standing: Standing, checkpoints: Checkpoints, report: Report) -> None:
+def _train(
+    learner: Learner,
+    standing: Standing,
+    checkpoints: Checkpoints,
+    report: Report,
+    carry_on: CarryOn,
+) -> None:
     job, team, plan = learner.job, learner.team, learner.job.plan
-    validation = Corpus(job.folder.corpus("validation"))
     pace = Pace(job, learner.corpus)
     if standing.step == 0:
         learner.initialise_head()
@@ -52,18 +67,23 @@ def _train(learner: Learner, standing: Standing, checkpoints: Checkpoints, repor
             break
         metrics = _step(learner, step, pace)
         standing.step = step + 1
+        standing.history.append({"step": standing.step, **metrics})
         report(Stepped(standing.step, metrics, pace.seconds_left(standing.step)))
         if forecast := pace.forecast(standing.step):
             report(Notice(forecast))
 
         evaluates = plan.evaluates_after(standing.step)
         if evaluates:
-            evaluated = _evaluate(learner, validation, standing.step)
-            standing.record(evaluated.measures["overall"]["macro_f1"])
+            evaluated = evaluate_state(learner, standing.step)
+            standing.record(merit(evaluated.measures, job.config))
+            for name, value in flat(evaluated.measures).items():
+                standing.history[-1][f"validation/{name}"] = value
             report(evaluated)
         if evaluates or team.from_leader(pace.checkpoint_is_due):
             pace.last_checkpoint = time.monotonic()
             checkpoints.save(standing)
+        if evaluates and not team.from_leader(lambda: carry_on(standing)):
+            break
 
 
 def _step(learner: Learner, step: int, pace: Pace) -> dict[str, float]:
@@ -87,15 +107,3 @@ def _step(learner: Learner, step: int, pace: Pace) -> dict[str, float]:
     if rounds:
         groups["clustering"] = {name: fmean(one[name] for one in rounds) for name in rounds[0]}
     return {f"{group}/{name}": value for group in groups for name, value in groups[group].items()}
-
-
-def _evaluate(learner: Learner, validation: Corpus, step: int) -> Evaluated:
-    job = learner.job
-    sample = learner.encode(learner.corpus, job.samples.small) if job.samples.small else None
-    held_out = learner.encode(validation, job.samples.validation)
-
-    def judge() -> Evaluated:
-        finished = finish(learner.head, job.spec, sample, held_out, job.config.exemplars)
-        return Evaluated(step, finished.validation, finished.prototypes)
-
-    return learner.team.from_leader(judge)

@@ -43,7 +43,7 @@ class Pace:
         evaluations = math.ceil(alternating / plan.evaluation_steps)
         read = alternating / plan.phase_steps * plan.clustering_steps * plan.batch_size
         read += evaluations * (len(samples.small) + len(samples.validation))
-        read += len(samples.large) * (3 if done <= plan.warm_up_steps else 1)
+        read += len(samples.final) + (2 * len(samples.large) if done <= plan.warm_up_steps else 0)
         read += sizes["validation"] + sizes["test"]
         documents = (plan.steps - done) * plan.batch_size + FORWARD_COST * read
         return documents * self.mean_tokens * self.seconds / self.tokens

@@ -1,13 +1,15 @@
-"""Prepares a job: checks the folder and the encoder, tokenises the data, and plans the run."""
+"""Prepares jobs: checks the folder and the encoder, tokenises the data, and plans each run."""
 
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from protositex.data.corpus import Corpus, write_corpus
 from protositex.data.documents import Columns
 from protositex.data.splits import Splits
-from protositex.data.tokenise import Tokeniser
+from protositex.data.tokenise import Segmenting, Tokeniser
 from protositex.errors import UserError
 from protositex.model.pretrained import (
     current_revision,
@@ -15,21 +17,28 @@ from protositex.model.pretrained import (
     load_tokenizer,
     position_limit,
 )
+from protositex.places import DiskPlace, Place
 from protositex.training import choices
 from protositex.training.config import Config
-from protositex.training.job import Hardware, Job, Setup
+from protositex.training.job import Hardware, Job, local_source
+from protositex.training.judging import check_measurable
 from protositex.training.plan import make_plan
 from protositex.training.run_folder import Consent, RunFolder, begin_or_resume, recorded_settings
 from protositex.training.scarce_labels import find_scarce_labels, label_names
-from protositex.training.trust import signing_key
 
-# The data's fingerprint covers how it was read, and the rest change no result.
+# The data's fingerprint covers how it was read. The rest change only rounding and dropout masks.
 FREE_ON_RESUME = {
     *Columns.model_fields,
     "accumulation",
     "activation_checkpointing",
     "checkpoint_minutes",
     "max_failures",
+    "offload_optimizer",
+    "precision",
+    "worker_cpus",
+    "worker_gpus",
+    "workers",
+    "zero_stage",
 }
 # A checkpoint's tensors have their shapes and meaning from these.
 FIXED_ON_RESUME = {
@@ -39,73 +48,132 @@ FIXED_ON_RESUME = {
     "heads",
     "labels",
     "language",
-    "offload_optimizer",
-    "precision",
     "prototype_size",
     "prototypes",
     "recipe",
+    "space",
     "task",
     "window_tokens",
-    "workers",
-    "zero_stage",
 }
 
 
-def prepare(
-    config: Config, splits: Splits, folder: RunFolder, hardware: Hardware, consent: Consent
-) -> Job:
-    labels, multi_label = choices.choose_labels(config, splits.train)
-    if Path(config.encoder).is_dir():
-        # Workers run in another directory.
-        config = config.model_copy(update={"encoder": str(Path(config.encoder).resolve())})
-    # A run keeps the revision that it began with, whatever has been published since.
-    earlier = recorded_settings(folder)
-    revision = earlier.get("encoder_revision") if earlier.get("encoder") == config.encoder else None
-    revision = revision or current_revision(config.encoder)
-    # Loading it here downloads it once for all workers, and fails before any of them starts.
-    encoder = load_encoder(config.encoder, revision)
-    if config.activation_checkpointing and not encoder.transformer.supports_gradient_checkpointing:
-        raise UserError(f"{config.encoder} cannot recompute activations. Use --accumulation.")
-    spec = choices.choose_spec(config, labels, multi_label, position_limit(encoder))
+@dataclass(frozen=True)
+class _Encoder:
+    source: Place | str
+    revision: str | None
+    width: int
+    parameters: int
+    positions: int
+    can_recompute: bool
 
-    tokeniser = Tokeniser(load_tokenizer(config.encoder, revision), spec.segmenting)
-    for split, documents in vars(splits).items():
-        write_corpus(folder.corpus(split), documents, tokeniser)
-    write_corpus(folder.corpus("labels"), label_names(labels), tokeniser)
-    scarce_labels = find_scarce_labels(splits.train)
-    plan = make_plan(config, len(splits.train), spec.has_prototypes)
-    mean_tokens = Corpus(folder.corpus("train")).token_counts.mean()
-    setup = choices.choose_setup(config, hardware, plan.batch_size * mean_tokens)
 
-    fingerprint = splits.fingerprint()
-    settings = _resume_settings(config, setup) | {
-        "data": fingerprint,
-        "labels": labels,
-        "task": "multi-label" if multi_label else "single-label",
-        "encoder_revision": revision,
+@dataclass
+class Preparer:
+    """Makes jobs on one set of data. Those that read it alike share one tokenised copy."""
+
+    splits: Splits
+    folder: RunFolder
+    hardware: Hardware
+    place_of: Callable[[str], Place] = DiskPlace.at
+    _encoders: dict[str, _Encoder] = field(default_factory=dict)
+    _corpora: dict[tuple[str, Segmenting], tuple[Place, float]] = field(default_factory=dict)
+
+    def begin(self, config: Config, consent: Consent, space: str | None = None) -> Job:
+        """The run to carry on in the folder, or a new one. `space` describes a search."""
+        job = self.job(config, run_id="")
+        settings = {k: v for k, v in _resume_settings(job).items() if k not in FREE_ON_RESUME}
+        # Trials could not be compared if anything changed between them.
+        fixed = FIXED_ON_RESUME if space is None else {*settings, "space"}
+        run_id = begin_or_resume(self.folder, settings | {"space": space}, fixed, consent)
+        return replace(job, run_id=run_id)
+
+    def job(self, config: Config, run_id: str, trial: int | None = None) -> Job:
+        splits, folder = self.splits, self.folder
+        labels, multi_label = choices.choose_labels(config, splits.train)
+        check_measurable(config, splits.validation)
+        if Path(config.encoder).is_dir():
+            config = config.model_copy(update={"encoder": str(DiskPlace.at(config.encoder))})
+        encoder = self._encoder(config.encoder)
+        if config.activation_checkpointing and not encoder.can_recompute:
+            raise UserError(f"{config.encoder} cannot recompute activations. Use --accumulation.")
+        spec = choices.choose_spec(config, labels, multi_label, encoder.positions)
+        corpora, mean_tokens = self._tokenised(config.encoder, spec.segmenting, labels)
+        scarce = find_scarce_labels(splits.train)
+        plan = make_plan(config, len(splits.train), spec.has_prototypes)
+        as_evaluated = trial is not None or bool(config.floor)
+        return Job(
+            config=config,
+            spec=spec,
+            plan=plan,
+            setup=choices.choose_setup(config, self.hardware, plan.batch_size * mean_tokens),
+            samples=choices.choose_samples(splits, spec, plan, set(scarce), as_evaluated),
+            folder=folder,
+            checkpoints=folder.checkpoints if trial is None else folder.trials / f"{trial:03d}",
+            corpora=corpora,
+            encoder=encoder.source,
+            run_id=run_id,
+            fingerprint=self._fingerprint,
+            encoder_revision=encoder.revision,
+            encoder_parameters=encoder.parameters,
+            learning_rate=choices.choose_learning_rate(config, encoder.width),
+            level_weights=choices.choose_level_weights(config, splits.train),
+            scarce_labels=scarce,
+            split_sizes={split: len(documents) for split, documents in vars(splits).items()},
+            trial=trial,
+        )
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        return self.splits.fingerprint()
+
+    def _encoder(self, name: str) -> _Encoder:
+        """Loading it here fails before any worker starts, and downloads it once for a node."""
+        if name not in self._encoders:
+            source: Place | str = name
+            revision = None
+            if "://" in name or Path(name).is_dir():
+                source = self.place_of(name)
+            else:
+                # A run keeps the revision that it began with, whatever has been published since.
+                earlier = recorded_settings(self.folder)
+                revision = earlier["encoder_revision"] if earlier.get("encoder") == name else None
+                revision = revision or current_revision(name)
+            encoder = load_encoder(local_source(source), revision)
+            self._encoders[name] = _Encoder(
+                source,
+                revision,
+                encoder.size,
+                sum(parameter.numel() for parameter in encoder.parameters()),
+                position_limit(encoder),
+                encoder.transformer.supports_gradient_checkpointing,
+            )
+        return self._encoders[name]
+
+    def _tokenised(
+        self, name: str, segmenting: Segmenting, labels: list[str]
+    ) -> tuple[Place, float]:
+        """Where the splits are, and the mean number of tokens in a training document."""
+        if (name, segmenting) not in self._corpora:
+            encoder = self._encoder(name)
+            tokenizer = load_tokenizer(local_source(encoder.source), encoder.revision)
+            tokeniser = Tokeniser(tokenizer, segmenting)
+            place = self.folder.scratch / f"corpora-{len(self._corpora)}"
+            with place.writing() as path:
+                path.mkdir()
+                for split, documents in {
+                    **vars(self.splits),
+                    "labels": label_names(labels),
+                }.items():
+                    write_corpus(path / f"{split}.arrow", documents, tokeniser)
+                mean_tokens = float(Corpus(path / "train.arrow").token_counts.mean())
+            self._corpora[name, segmenting] = place, mean_tokens
+        return self._corpora[name, segmenting]
+
+
+def _resume_settings(job: Job) -> dict[str, Any]:
+    return job.config.model_dump(mode="json") | {
+        "data": job.fingerprint,
+        "labels": job.spec.labels,
+        "task": "multi-label" if job.spec.multi_label else "single-label",
+        "encoder_revision": job.encoder_revision,
     }
-    return Job(
-        config=config,
-        spec=spec,
-        plan=plan,
-        setup=setup,
-        samples=choices.choose_samples(splits, spec, plan, set(scarce_labels)),
-        folder=folder,
-        run_id=begin_or_resume(folder, settings, FIXED_ON_RESUME, consent),
-        fingerprint=fingerprint,
-        encoder_revision=revision,
-        encoder_parameters=sum(parameter.numel() for parameter in encoder.parameters()),
-        learning_rate=choices.choose_learning_rate(config, encoder.size),
-        level_weights=choices.choose_level_weights(config, splits.train),
-        scarce_labels=scarce_labels,
-        split_sizes={split: len(documents) for split, documents in vars(splits).items()},
-        trust_checkpoint=consent.trust_checkpoint,
-        # The plain engine's checkpoints hold no pickles, so they need no secret.
-        signing_key=b"" if setup.zero_stage is None else signing_key(),
-    )
-
-
-def _resume_settings(config: Config, setup: Setup) -> dict[str, Any]:
-    settings = config.model_dump(mode="json")
-    settings |= {key: value for key, value in asdict(setup).items() if key in settings}
-    return {key: value for key, value in settings.items() if key not in FREE_ON_RESUME}

@@ -2,19 +2,17 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
-
-from protositex.description import check_replaceable, is_model, read_description
+from protositex.description import DESCRIPTION, HEAD, check_replaceable, read_description
 from protositex.errors import UserError
-from protositex.storage import read_json, remove_folder, write_json
+from protositex.places import DiskPlace, Place
 
 RUN_FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+RESULTS = ("report.html", "best.yaml", "trials.csv", "search.png")
 
 
 @dataclass(frozen=True)
@@ -23,67 +21,89 @@ class Consent:
 
     overwrite: bool = False
     resume_changed: bool = False
-    trust_checkpoint: bool = False
 
 
 @dataclass(frozen=True)
 class RunFolder:
-    path: Path
+    root: Place
 
     @property
-    def model(self) -> Path:
-        return self.path / "model"
+    def model(self) -> Place:
+        return self.root / "model"
 
     @property
-    def checkpoints(self) -> Path:
-        return self.path / "checkpoints"
+    def report(self) -> Place:
+        return self.root / "report.html"
 
     @property
-    def log(self) -> Path:
-        return self.path / "train.log"
+    def checkpoints(self) -> Place:
+        return self.root / "checkpoints"
 
     @property
-    def scratch(self) -> Path:
+    def trials(self) -> Place:
+        """Of a search: what is known of each trial, and the checkpoints of some."""
+        return self.root / "trials"
+
+    @property
+    def log(self) -> Place:
+        return self.root / "train.log"
+
+    @property
+    def scratch(self) -> Place:
         """Tokenised data and half-written checkpoints, removed when the command ends."""
-        return self.path / ".protositex-scratch"
+        return self.root / ".protositex-scratch"
 
     @property
-    def record(self) -> Path:
-        return self.path / "run.json"
+    def record(self) -> Place:
+        return self.root / "run.json"
 
-    def corpus(self, split: str) -> Path:
-        return self.scratch / f"{split}.arrow"
+    def results(self) -> list[Place]:
+        """The files that a finished run, or search, has written for people to read."""
+        return [place for name in RESULTS if (place := self.root / name).exists()]
 
-    def complete_checkpoints(self) -> list[Path]:
-        """Those that have a manifest, oldest first."""
-        return sorted(path.parent for path in self.checkpoints.glob(f"step-*/{MANIFEST}"))
+    def has_progress(self) -> bool:
+        return bool(complete_checkpoints(self.checkpoints) or self.trials.children())
+
+    def has_model(self) -> bool:
+        return (self.model / DESCRIPTION).exists() and (self.model / HEAD).exists()
+
+    def training_of_model(self) -> dict[str, Any]:
+        """What the finished model says of the run that made it. Empty if there is none."""
+        if not self.has_model():
+            return {}
+        with (self.model / DESCRIPTION).reading() as file:
+            return dict(read_description(file.parent)["training"])
 
     def holds_model_of(self, run_id: str) -> bool:
-        return (
-            is_model(self.model)
-            and read_description(self.model)["training"].get("run_id") == run_id
-        )
+        return self.training_of_model().get("run_id") == run_id
+
+
+def checkpoint_folders(checkpoints: Place) -> list[Place]:
+    """Oldest first."""
+    return [one for one in checkpoints.children() if one.name.startswith("step-")]
+
+
+def complete_checkpoints(checkpoints: Place) -> list[Place]:
+    return [one for one in checkpoint_folders(checkpoints) if (one / MANIFEST).exists()]
+
+
+def remove_checkpoint(checkpoint: Place) -> None:
+    (checkpoint / MANIFEST).remove()
+    checkpoint.remove()
 
 
 @contextmanager
-def claim(path: Path) -> Iterator[RunFolder]:
+def claim(root: Place) -> Iterator[RunFolder]:
     """Holds the folder for one run at a time."""
-    folder = RunFolder(path.resolve())
-    lock = FileLock(folder.path / ".lock", blocking=False)
-    try:
-        folder.path.mkdir(parents=True, exist_ok=True)
-        lock.acquire()
-    except Timeout:
-        raise UserError(f"another run is using {path}. Wait for it, or change --out.") from None
-    except OSError as error:
-        raise UserError(f"cannot write to {path}: {error.strerror}. Change --out.") from None
-    try:
-        remove_folder(folder.scratch)
-        folder.scratch.mkdir()
-        yield folder
-    finally:
-        remove_folder(folder.scratch)
-        lock.release()
+    folder = RunFolder(root)
+    with root.claimed():
+        folder.scratch.remove()
+        try:
+            yield folder
+        finally:
+            # The reason for stopping matters more than a store that has gone too.
+            with suppress(UserError):
+                folder.scratch.remove()
 
 
 def begin_or_resume(
@@ -94,12 +114,16 @@ def begin_or_resume(
     A checkpoint fits only the `fixed` settings that it was written with. The others
     may differ, if the user says so.
     """
-    check_replaceable(folder.model)
     earlier = _read_record(folder)
+    if isinstance(folder.model, DiskPlace):
+        check_replaceable(folder.model.path)
+    elif not earlier and folder.model.exists() and not folder.has_model():
+        # In a run's own folder it would be an upload that was cut short.
+        raise UserError(f"{folder.model} is in the way and is not a model. Choose another --out.")
     run_id, before = (earlier["run_id"], earlier["settings"]) if earlier else ("", {})
     changed = [key for key in before if key in settings and before[key] != settings[key]]
     finished = folder.holds_model_of(run_id)
-    if is_model(folder.model) and not consent.overwrite and (changed or not finished):
+    if folder.has_model() and not consent.overwrite and (changed or not finished):
         raise UserError(
             f"{folder.model} holds a finished model{_list(changed, before, settings)}. "
             "Choose another --out, or pass --overwrite to replace it."
@@ -107,23 +131,23 @@ def begin_or_resume(
     if earlier and not changed and not (finished and consent.overwrite):
         return str(run_id)
 
-    if finished or not folder.complete_checkpoints():
-        _remove_checkpoints(folder)
+    if finished or not folder.has_progress():
+        _remove_progress(folder)
     elif not consent.resume_changed and not consent.overwrite:
         raise UserError(
-            f"{folder.path} holds an unfinished run{_list(changed, before, settings)}. Pass "
+            f"{folder.root} holds an unfinished run{_list(changed, before, settings)}. Pass "
             "--resume-changed to carry on from it all the same, or --overwrite to start again."
         )
     elif not consent.resume_changed:
-        _remove_checkpoints(folder)
+        _remove_progress(folder)
     elif blocking := [key for key in changed if key in fixed]:
         raise UserError(
-            f"the checkpoints in {folder.path} cannot be resumed: they are from a run"
+            f"the checkpoints in {folder.root} cannot be resumed: they are from a run"
             f"{_list(blocking, before, settings)}. Change that back, or pass --overwrite."
         )
     run_id = uuid.uuid4().hex
     record = {"format_version": RUN_FORMAT_VERSION, "run_id": run_id, "settings": settings}
-    write_json(folder.record, record)
+    folder.record.write_json(record)
     return run_id
 
 
@@ -135,27 +159,33 @@ def recorded_settings(folder: RunFolder) -> dict[str, Any]:
 
 def _read_record(folder: RunFolder) -> dict[str, Any] | None:
     if not folder.record.exists():
-        if folder.checkpoints.is_dir() and any(folder.checkpoints.iterdir()):
-            raise UserError(f"{folder.checkpoints} belongs to no run here. Choose another --out.")
+        filled = [place for place in (folder.checkpoints, folder.trials) if place.children()]
+        if theirs := filled + folder.results():
+            raise UserError(f"{theirs[0]} belongs to no run here. Choose another --out.")
         return None
     try:
-        record: dict[str, Any] = read_json(folder.record)
+        record: dict[str, Any] = folder.record.read_json()
         version, _, _ = record["format_version"], record["run_id"], record["settings"]
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder.record} is not a run's record. Choose another --out.") from None
     if version > RUN_FORMAT_VERSION:
-        raise UserError(f"{folder.path} is from a newer ProtoSiTex. Upgrade to resume it.")
+        raise UserError(f"{folder.root} is from a newer ProtoSiTex. Upgrade to resume it.")
     return record
 
 
-def _remove_checkpoints(folder: RunFolder) -> None:
-    for checkpoint in folder.checkpoints.glob("step-*"):
-        remove_folder(checkpoint)
+def _remove_progress(folder: RunFolder) -> None:
+    for checkpoint in checkpoint_folders(folder.checkpoints):
+        remove_checkpoint(checkpoint)
+    # The report stays with the model that it describes, until both are replaced.
+    for place in {folder.trials, *folder.results()} - {folder.report}:
+        place.remove()
 
 
 def _list(keys: list[str], before: dict[str, Any], now: dict[str, Any]) -> str:
     changes = [
-        f"other {key}" if key in ("data", "labels") else f"{key} {before[key]}, not {now[key]}"
+        f"other {key}"
+        if key in ("data", "labels", "space")
+        else f"{key} {before[key]}, not {now[key]}"
         for key in keys
     ]
     return f" with {'; '.join(changes)}" if changes else ""

@@ -1,0 +1,130 @@
+"""Grounds a head's prototypes in exemplars: real training clauses that may be shown."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from protositex.editing.record import Removed
+from protositex.explain.names import distinctive_names
+from protositex.explain.privacy import is_shareable, shareable_id
+from protositex.explain.prototypes import Exemplar, Prototype, clause_key
+from protositex.model.encoded import Encoded
+from protositex.model.nearest_head import NearestHead
+from protositex.model.prototype_head import PrototypeHead
+from protositex.training.seeding import clause_text, distinct_texts, evidence_by_label
+
+CLAUSES_IN_NAME = 20
+# A clause that is, word for word, this much of a label's evidence is a stock phrase.
+STOCK_SHARE = 0.1
+STOCK_DOCUMENTS = 5
+
+
+@torch.no_grad()
+def ground_prototypes(
+    head: PrototypeHead, labels: Sequence[str], sample: Encoded, count: int, removed: Removed
+) -> list[Prototype]:
+    units = head.unit_vectors(sample.vectors)
+    slots = head.active.shape[1]
+    members: dict[tuple[int, int], list[int]] = {}
+    if isinstance(head, NearestHead):
+        for group, evidence in enumerate(evidence_by_label(head, sample, labels)):
+            candidates = _candidates(sample, evidence, removed)
+            stock = _stock_phrases(sample, evidence, candidates)[: slots // 2]
+            own = _become_exemplars(head, group, units, candidates, stock, count)
+            members.update({(group, slot): rows for slot, rows in enumerate(own)})
+    else:
+        # Its scores come from attention and not from similarity, so its prototypes stay put.
+        nearest = _nearest_members(head, 0, units, _candidates(sample, range(len(units)), removed))
+        members = {(0, slot): rows for slot, rows in (nearest or {0: []}).items()}
+        head.active[0] = False
+        head.active[0, [slot for _, slot in members]] = True
+
+    texts = [
+        [clause_text(sample, row) for row in rows[:CLAUSES_IN_NAME]] for rows in members.values()
+    ]
+    prototypes, chosen = [], []
+    for ((group, slot), rows), name in zip(members.items(), distinctive_names(texts), strict=True):
+        label = labels[group] if isinstance(head, NearestHead) else None
+        prototype_id = f"{label or 'shared'}/{slot + 1}"
+        exemplars = [_exemplar(sample, row) for row in rows[:count]]
+        prototypes.append(
+            Prototype(prototype_id, label, group * slots + slot, name or prototype_id, exemplars)
+        )
+        chosen += rows[:count]
+    documents = [clause_key(sample.places[row][0].text) for row in chosen]
+    head.keep_exemplars(prototypes, units[chosen], documents)
+    return prototypes
+
+
+def _candidates(sample: Encoded, rows: Sequence[int], removed: Removed) -> list[int]:
+    """Exemplars travel with the model, so none may hold contact details."""
+
+    def allowed(row: int) -> bool:
+        example, own = sample.places[row]
+        if removed.keys and removed.covers(
+            example.id, clause_key(clause_text(sample, row)), clause_key(example.text)
+        ):
+            return False
+        return is_shareable(example.text, example.starts[own], example.ends[own])
+
+    return distinct_texts(sample, [row for row in rows if allowed(row)])
+
+
+def _stock_phrases(sample: Encoded, evidence: list[int], candidates: list[int]) -> list[int]:
+    """The commonest first. As one exemplar among five, such a shortcut would pass unnoticed."""
+    keys = {row: clause_key(clause_text(sample, row)) for row in evidence}
+    repeats = Counter(keys.values())
+    enough = max(STOCK_SHARE * len(evidence), STOCK_DOCUMENTS)
+    stock = [row for row in candidates if repeats[keys[row]] >= enough]
+    return sorted(stock, key=lambda row: -repeats[keys[row]])
+
+
+def _nearest_members(
+    head: PrototypeHead, group: int, units: Tensor, rows: list[int]
+) -> dict[int, list[int]]:
+    """For each slot in use, the rows that are nearest to it, closest first."""
+    cosines = units[rows] @ head.unit_prototypes()[group].T
+    similarity, slots = cosines.masked_fill(~head.active[group], -torch.inf).max(-1)
+    slot_of = slots.tolist()
+    members: dict[int, list[int]] = {slot: [] for slot in sorted(set(slot_of))}
+    for position in similarity.argsort(descending=True, stable=True).tolist():
+        members[slot_of[position]].append(rows[position])
+    return members
+
+
+def _become_exemplars(
+    head: NearestHead,
+    group: int,
+    units: Tensor,
+    candidates: list[int],
+    stock: list[int],
+    count: int,
+) -> list[list[int]]:
+    """Replaces each of a label's prototypes by the mean of its exemplars, and drops the unused.
+
+    A stock phrase gets a prototype to itself, if need be in place of the smallest.
+    """
+    if not candidates:
+        # No clause of this label may be shown, so it keeps one learned prototype.
+        head.replace_group(group, head.unit_prototypes()[group][head.active[group]].sum(0)[None])
+        return [[]]
+
+    def install(members: list[list[int]]) -> None:
+        head.replace_group(group, torch.stack([units[rows[:count]].mean(0) for rows in members]))
+
+    others = [row for row in candidates if row not in stock]
+    themes = sorted(_nearest_members(head, group, units, others).values(), key=len)[::-1]
+    members = [[row] for row in stock] + themes[: head.active.shape[1] - len(stock)]
+    install(members)
+    members = [members[slot] for slot in _nearest_members(head, group, units, candidates)]
+    install(members)
+    return members
+
+
+def _exemplar(sample: Encoded, row: int) -> Exemplar:
+    example, own = sample.places[row]
+    return Exemplar(
+        shareable_id(example.id), example.starts[own], example.ends[own], clause_text(sample, row)
+    )
