@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections.abc import Iterable
-from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
@@ -12,8 +11,8 @@ from pydantic import BaseModel
 
 from protositex.data.documents import Columns, Document, checked_unicode
 from protositex.errors import UserError
-from protositex.storage import whole_file
 from tracking.locations import local_model
+from tracking.s3 import is_s3
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier, Thresholds
@@ -89,10 +88,21 @@ def load_model(arguments: argparse.Namespace) -> tuple["Classifier", "Thresholds
     return classifier, thresholds or None
 
 
+def location(text: str) -> Path | str:
+    """A path, or an `s3://` URI, which `Path` would spoil."""
+    if "://" in text and not is_s3(text):
+        raise argparse.ArgumentTypeError("give a path, or a URI that begins with s3://")
+    return text if is_s3(text) else Path(text)
+
+
 def add_texts(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", nargs="?", type=Path, help="a file or a folder")
+    parser.add_argument(
+        "file", metavar="FILE", nargs="?", type=location, help="a file or a folder, here or on S3"
+    )
     parser.add_argument("--text", action="append", help="a text, in place of FILE; may be repeated")
-    parser.add_argument("--out", metavar="F", type=Path, help="a .jsonl file (default: print)")
+    parser.add_argument(
+        "--out", metavar="F", type=location, help="a .jsonl file, here or on S3 (default: print)"
+    )
     add_fields(parser, Columns, TEXT_COLUMNS)
 
 
@@ -102,24 +112,33 @@ def read_input(arguments: argparse.Namespace) -> Iterable[Document]:
     check_output(arguments.out, ".jsonl", arguments.file)
     if arguments.text:
         return [Document(n, checked_unicode(text)) for n, text in enumerate(arguments.text, 1)]
-    from protositex.data.reading import read_texts
+    from ray_jobs.files import input_files, texts_of_files
 
-    return read_texts(arguments.file, Columns(**given_fields(arguments, Columns)))
+    columns = Columns(**given_fields(arguments, Columns))
+    return texts_of_files(input_files(str(arguments.file)), columns)
 
 
-def check_output(out: Path | None, suffix: str, source: Path | None) -> None:
+def check_output(out: Path | str | None, suffix: str, source: Path | str | None) -> None:
     """Refuses, before any work is done, an output that would be mislabelled or destroy input."""
     if out is None:
         return
-    if out.suffix.lower() != suffix or out.is_dir():
+    if not str(out).lower().endswith(suffix) or Path(out).is_dir():
         raise UserError(f"--out must be a file whose name ends in {suffix}, and {out} is not.")
-    if source and source.resolve() in (out.resolve(), out.resolve().parent):
+    # As paths, two URIs compare just as well.
+    if source and Path(source).resolve() in (Path(out).resolve(), Path(out).resolve().parent):
         raise UserError(f"--out {out} would write over, or into, the input. Choose another.")
 
 
-def write_records(records: Iterable[Any], out: Path | None) -> None:
-    with whole_file(out) if out else nullcontext(sys.stdout) as file:
-        # On a terminal, escapes keep control characters in a text from taking effect.
-        escaped = file.isatty() or file.encoding.lower() != "utf-8"
-        for record in records:
-            file.write(json.dumps(record, ensure_ascii=escaped) + "\n")
+def as_line(record: Any, escaped: bool = False) -> str:
+    return json.dumps(record, ensure_ascii=escaped) + "\n"
+
+
+def write_records(records: Iterable[Any], out: Path | str | None) -> None:
+    if out:
+        from ray_jobs.files import write_whole
+
+        write_whole(map(as_line, records), out)
+        return
+    # On a terminal, escapes keep control characters in a text from taking effect.
+    escaped = sys.stdout.isatty() or sys.stdout.encoding.lower() != "utf-8"
+    sys.stdout.writelines(as_line(record, escaped) for record in records)

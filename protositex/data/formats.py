@@ -35,24 +35,33 @@ def split_of(path: Path) -> str | None:
     return next((split for split, names in SPLIT_NAMES.items() if stem in names), None)
 
 
+def is_data_file(path: Path) -> bool:
+    return format_of(path) in SUFFIXES and not path.name.startswith(".")
+
+
 def data_files(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.iterdir()
-        if format_of(path) in SUFFIXES and not path.name.startswith(".")
-    )
+    return sorted(filter(is_data_file, folder.iterdir()))
 
 
-def read_rows(path: Path, columns: Columns) -> Iterator[PlacedRow]:
-    """Streams the rows of a file, or of a folder's files in the order of their names."""
+def files_to_read(path: Path) -> list[Path]:
+    """The file itself, or a folder's files in the order of their names."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
     files = data_files(path) if path.is_dir() else [path]
+    check_one_set(files, str(path))
+    return files
+
+
+def check_one_set(files: list[Path], place: str) -> None:
     if not files or format_of(files[0]) not in SUFFIXES:
-        raise UserError(f"{path} holds no data that can be read. Use {', '.join(SUFFIXES)} files.")
+        raise UserError(f"{place} holds no data that can be read. Use {', '.join(SUFFIXES)} files.")
     if len({split_of(file) for file in files} - {None}) > 1:
-        raise UserError(f"{path} holds several splits. Name the file of one of them.")
-    for file in files:
+        raise UserError(f"{place} holds several splits. Name the file of one of them.")
+
+
+def read_rows(path: Path, columns: Columns) -> Iterator[PlacedRow]:
+    """Streams the rows of a file, or of a folder's files."""
+    for file in files_to_read(path):
         try:
             yield from _read_file(file, columns)
         except UnicodeError:

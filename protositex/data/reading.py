@@ -28,10 +28,12 @@ logger = logging.getLogger(__name__)
 Source = str | os.PathLike[str] | Iterable[Document | Row]
 
 
-def read_texts(source: Source, columns: Columns | None = None) -> Iterator[Document]:
+def read_texts(
+    source: Source, columns: Columns | None = None, first_number: int = 1
+) -> Iterator[Document]:
     """Streams documents for prediction: labels and spans are not looked at."""
     columns = columns or Columns()
-    for number, (place, row) in enumerate(_rows(source, columns), 1):
+    for number, (place, row) in enumerate(_rows(source, columns), first_number):
         with _errors_at(place):
             document = Document(parse_id(row, columns, number), parse_text(row, columns))
         yield document
