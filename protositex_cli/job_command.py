@@ -4,17 +4,21 @@ import argparse
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from protositex.errors import UserError
 from protositex.places import Place
+from protositex.training.config import read_settings
 from protositex_cli import batch, main, train
 from ray_jobs import staging
 from ray_jobs.job_settings import holds_secret
 from ray_jobs.preflight import Needs
-from tracking.locations import place_of
+from tracking.locations import local_path, place_of, temporary_folder
 from tracking.s3 import is_s3
 
 TRAINING = ("train", "tune")
@@ -74,18 +78,17 @@ def stage_command(
     if command.name in SCORING:
         out_folder = out_folder.rpartition("/")[0] or "/"
     target = place_of(staging_folder or f"{out_folder}/staged")
-    inputs = [key for key in INPUTS if key in given]
-    for key in inputs:
-        on_hub = key == "--encoder" and _is_hub_name(given[key])
-        if on_hub or is_local(given[key], shared):
-            given[key] = INPUTS[key](Path(given[key]), target)
-        else:
-            given[key] = _absolute(given[key])
-    needs = Needs(
-        reads=[given[key] for key in inputs],
-        out_folder=out_folder,
-        tracker=command.name in TRAINING,
-    )
+    needs = Needs(out_folder=out_folder, tracker=command.name in TRAINING)
+
+    def reachable(key: str, location: str) -> str:
+        on_hub = key == "--encoder" and _is_hub_name(location)
+        staged = on_hub or is_local(location, shared)
+        needs.reads.append(INPUTS[key](Path(location), target) if staged else _absolute(location))
+        return needs.reads[-1]
+
+    if "--space" in given:
+        given["--space"] = _with_encoders(given["--space"], partial(reachable, "--encoder"))
+    given |= {key: reachable(key, given[key]) for key in INPUTS if key in given}
     return Command(command.name, given).words(), needs
 
 
@@ -112,6 +115,19 @@ def _as_given(name: str, words: list[str]) -> dict[str, Any]:
             # The last name of a switch that has two is its `--no-` form.
             given[action.option_strings[0 if value else -1]] = None
     return given
+
+
+def _with_encoders(location: str, reachable: Callable[[str], str]) -> str:
+    """The space itself or, if it lists encoders, a copy that names them as the cluster must."""
+    space = read_settings(local_path(location))
+    if not isinstance(space.get("encoder"), list):
+        return location
+    for encoder in space["encoder"]:
+        _refuse_secret(str(encoder))
+    space["encoder"] = [reachable(str(encoder)) for encoder in space["encoder"]]
+    copy = temporary_folder() / "space.yaml"
+    copy.write_text(yaml.safe_dump(space, sort_keys=False))
+    return str(copy)
 
 
 def _refuse_secret(text: str) -> None:

@@ -4,7 +4,6 @@ import os
 import sys
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -112,9 +111,12 @@ def _check_storage(needs: Needs) -> None:
     probe = place_of(needs.out_folder) / f".protositex-probe-{uuid.uuid4().hex}"
     try:
         probe.write_json(None)
-    finally:
-        with suppress(UserError, OSError):
-            probe.remove()
+        probe.remove()
+    except OSError as error:
+        raise UserError(
+            f"cannot write to {needs.out_folder}: {error.strerror}. Give Ray's user the right to, "
+            "or change --out."
+        ) from None
 
 
 def _try_reading(location: str) -> None:
