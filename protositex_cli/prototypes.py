@@ -1,34 +1,71 @@
 """`protositex prototypes`."""
 
 import argparse
+import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from protositex.data.documents import Columns
 from protositex.errors import UserError
-from protositex.storage import write_json
 from protositex_cli import options
+from protositex_cli.outputs import output_suffix
+from tracking.locations import local_model, local_path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", type=Path, help="a model folder")
-    parser.add_argument("--out", metavar="F", type=Path, help="a .json file (default: print)")
+    options.add_model_location(parser)
+    parser.add_argument(
+        "--out", metavar="F", type=options.location, help="a .json or .html file (default: print)"
+    )
+    parser.add_argument(
+        "--data",
+        metavar="DATA",
+        help="training data, from which the .html page gets use, precision and stock phrases",
+    )
+    options.add_fields(parser, Columns)
 
 
 def run(arguments: argparse.Namespace) -> None:
     from protositex.description import find_model, read_description, read_prototypes
-    from protositex_cli.terminal import make_console
+    from protositex_cli.terminal import make_console, show_log_messages
     from protositex_cli.views import prototype_view
+    from ray_jobs.files import write_whole
 
-    folder = find_model(arguments.model)
-    options.check_output(arguments.out, ".json", folder)
-    read_description(folder)
+    suffix = arguments.out and output_suffix(arguments.out, ".json", ".html")
+    if arguments.data and suffix != ".html":
+        raise UserError("--data adds to the page only. Pass --out with a name that ends in .html.")
+    show_log_messages(make_console(stderr=True))
+    folder = find_model(local_model(arguments.model))
+    options.check_output(arguments.out, suffix, folder)
+    description = read_description(folder)
     prototypes = read_prototypes(folder)
     if not prototypes:
-        raise UserError(f"{folder} is a baseline and has no prototypes. Train another --recipe.")
-    if arguments.out:
+        raise UserError(
+            f"{arguments.model} is a baseline and has no prototypes. Train another --recipe."
+        )
+    if suffix == ".html":
+        write_whole([_page(arguments, folder, description)], arguments.out)
+    elif suffix == ".json":
         records = [{k: v for k, v in asdict(one).items() if k != "row"} for one in prototypes]
-        write_json(arguments.out, records)
-        return
-    console = make_console()
-    for prototype in prototypes:
-        console.print(prototype_view(prototype))
+        write_whole([json.dumps(records, ensure_ascii=False, indent=2), "\n"], arguments.out)
+    else:
+        console = make_console()
+        for prototype in prototypes:
+            console.print(prototype_view(prototype))
+
+
+def _page(arguments: argparse.Namespace, folder: Path, description: dict[str, Any]) -> str:
+    if not arguments.data:
+        from protositex.reports.cards import gallery_page
+
+        return gallery_page(folder)
+    from protositex.data.splits import read_splits
+    from protositex.folder import load
+    from protositex.reports.run import measured_gallery_page
+
+    # With the run's seed, a validation split that has to be drawn is the one it held out.
+    seed = description["training"].get("config", {}).get("seed", 0)
+    columns = Columns(**options.given_fields(arguments, Columns))
+    splits = read_splits(local_path(arguments.data), columns, seed)
+    return measured_gallery_page(load(folder), splits.train, splits.validation)

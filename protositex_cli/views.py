@@ -1,7 +1,7 @@
 """Explanations, measures and prototypes as they look on a terminal."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
@@ -12,8 +12,8 @@ from protositex_cli.terminal import printable
 
 if TYPE_CHECKING:
     from protositex.evaluation.accuracy import Measures
-    from protositex.explain.evidence import ClauseEvidence, Explanation
     from protositex.explain.prototypes import Prototype
+    from protositex.explain.records import ClauseEvidence, Contrast, Explanation, Versus
 
 COLOURS = ("green", "cyan", "magenta", "yellow", "blue", "red")
 CLAUSES_SHOWN = 3
@@ -36,15 +36,52 @@ def explanation_view(record: "Explanation", labels: Sequence[str]) -> Renderable
         )
         lines.append(_indented(heading, 2))
         for rank, clause in enumerate(clauses[:CLAUSES_SHOWN]):
-            quoted = _quoted(record["text"][clause["start"] : clause["end"]])
-            lines.append(
-                _indented(Text.assemble(f"{clause['contribution']:+.2f} ", (quoted, colour)), 4)
-            )
+            lines.append(_clause(record, clause, colour))
             if rank == 0:
                 lines += _citation(record, clause)
-        if len(clauses) > CLAUSES_SHOWN:
-            lines.append(_indented(Text(f"and {len(clauses) - CLAUSES_SHOWN} more", "dim"), 4))
-    return Group(text, *(lines or [_indented(Text("no label", "dim"), 2)]))
+        lines += _more(len(clauses))
+    lines = lines or [_indented(Text("no label", "dim"), 2)]
+    if "versus" in record:
+        lines += _versus(record, record["versus"])
+    return Group(text, *lines)
+
+
+def _versus(record: "Explanation", versus: "Versus") -> list[RenderableType]:
+    other, closest = versus["label"], versus["closest"]
+    lines: list[RenderableType] = []
+    if closest and other not in record["labels"]:
+        heading = Text.assemble(
+            (f"not {printable(other)}", "bold"),
+            f" {record['scores'][other]:.2f} ",
+            (f"(needs {versus['needed']:.2f}; logit {versus['shortfall']:.2f} short)", "dim"),
+        )
+        quoted = _quoted(record["text"][closest["start"] : closest["end"]])
+        lines += [_indented(heading, 2), _indented(Text(f"closest: {quoted}"), 4)]
+        lines += _citation(record, closest)
+    for contrast in versus["contrasts"]:
+        lines += _contrast(record, contrast, other)
+    return lines
+
+
+def _contrast(record: "Explanation", contrast: "Contrast", other: str) -> list[RenderableType]:
+    margin, bias, clauses = contrast["margin"], contrast["bias"], contrast["clauses"]
+    heading = Text.assemble(
+        (printable(f"{contrast['label']} rather than {other} "), "bold"),
+        (f"(margin {margin:.2f} = bias {bias:.2f} + clauses {margin - bias:.2f})", "dim"),
+    )
+    largest = sorted(clauses, key=lambda clause: -abs(clause["contribution"]))[:CLAUSES_SHOWN]
+    lines = [_clause(record, clause, "") for clause in clauses if clause in largest]
+    return [_indented(heading, 2), *lines, *_more(len(clauses))]
+
+
+def _clause(record: "Explanation", clause: Mapping[str, Any], style: str) -> RenderableType:
+    quoted = _quoted(record["text"][clause["start"] : clause["end"]])
+    return _indented(Text.assemble(f"{clause['contribution']:+.2f} ", (quoted, style)), 4)
+
+
+def _more(clauses: int) -> list[RenderableType]:
+    left_out = clauses - CLAUSES_SHOWN
+    return [_indented(Text(f"and {left_out} more", "dim"), 4)] if left_out > 0 else []
 
 
 def _citation(record: "Explanation", clause: "ClauseEvidence") -> list[RenderableType]:
@@ -55,13 +92,19 @@ def _citation(record: "Explanation", clause: "ClauseEvidence") -> list[Renderabl
     exemplars = prototype["exemplars"][:EXEMPLARS_SHOWN]
     return [
         _indented(Text(printable(line)), 6),
+        *_summary(prototype.get("summary", ""), 8),
         *(_exemplar(one["text"], one["id"], 8) for one in exemplars),
     ]
 
 
 def prototype_view(prototype: "Prototype") -> RenderableType:
     heading = Text.assemble((printable(prototype.id), "bold"), f" {printable(prototype.name)}")
-    return Group(heading, *(_exemplar(one.text, one.id, 2) for one in prototype.exemplars))
+    exemplars = (_exemplar(one.text, one.id, 2) for one in prototype.exemplars)
+    return Group(heading, *_summary(prototype.summary, 2), *exemplars)
+
+
+def _summary(summary: str, indent: int) -> list[RenderableType]:
+    return [_indented(Text(printable(summary), "italic"), indent)] if summary else []
 
 
 def measures_view(by_split: Mapping[str, "Measures"]) -> RenderableType:
@@ -69,8 +112,10 @@ def measures_view(by_split: Mapping[str, "Measures"]) -> RenderableType:
     name, last = list(by_split.items())[-1]
     overall = _table("Measure", *by_split)
     overall.add_row("documents", *(str(measures["documents"]) for measures in by_split.values()))
-    for key in last["overall"]:
-        overall.add_row(key, *(f"{100 * one['overall'][key]:.1f}" for one in by_split.values()))
+    splits = by_split.values()
+    _add_section(overall, "", [one["overall"] for one in splits])
+    _add_section(overall, "Evidence", [one.get("evidence", {}) for one in splits])
+    _add_section(overall, "Prototypes", [one.get("prototypes", {}) for one in splits])
     per_label = _table(f"Label ({name})", "precision", "recall", "f1", "support")
     for label, own in last["per_label"].items():
         percentages = (
@@ -80,6 +125,16 @@ def measures_view(by_split: Mapping[str, "Measures"]) -> RenderableType:
     unseen = sorted({label for one in by_split.values() for label in one["unseen_labels"]})
     note = f"Not among the model's labels, and so counted as missed: {', '.join(unseen)}"
     return Group(overall, "", per_label, *([Text(printable(note), "yellow")] if unseen else []))
+
+
+def _add_section(table: Table, title: str, by_split: Sequence[Mapping[str, float]]) -> None:
+    """A row for each measure that any split has, with a dash for the splits that lack it."""
+    keys = dict.fromkeys(key for own in by_split for key in own)
+    if title and keys:
+        table.add_row()
+        table.add_row(Text(title, "bold"))
+    for key in keys:
+        table.add_row(key, *(f"{100 * own[key]:.1f}" if key in own else "-" for own in by_split))
 
 
 def _table(first: str, *others: str) -> Table:

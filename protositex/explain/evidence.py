@@ -1,45 +1,22 @@
 """Builds the records of `predict` and `explain` from the scores of one forward pass."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, TypedDict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
-from scipy import special
 
 from protositex.data.documents import Document
+from protositex.errors import UserError, suggest_nearest
+from protositex.explain.ledger import Ledger
 from protositex.explain.prototypes import Prototype
-from protositex.model.encoded import Encoded, Pass
-from protositex.model.scores import Pooling, Scores, contributions
+from protositex.explain.records import Explanation, Prediction, ShownInNotebooks
+from protositex.explain.versus import compare
+from protositex.model.encoded import Pass
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier
 
-
-class Prediction(TypedDict):
-    id: str | int
-    labels: list[str]
-    scores: dict[str, float]
-
-
-class ClauseEvidence(TypedDict):
-    start: int
-    end: int
-    contribution: float
-    similarity: float | None
-    prototype: str | None
-
-
-class LabelEvidence(TypedDict):
-    label: str
-    logit: float
-    bias: float
-    clauses: list[ClauseEvidence]
-
-
-class Explanation(Prediction):
-    text: str
-    evidence: list[LabelEvidence]
-    prototypes: dict[str, dict[str, Any]]
+__all__ = ["Explanation", "Prediction", "explanations", "predictions_of"]
 
 
 def predictions_of(one: Pass, labels: Sequence[str]) -> list[Prediction]:
@@ -58,73 +35,38 @@ def explanations(
     cutoffs: np.ndarray | None,
     versus: str | None,
 ) -> Iterator[Explanation]:
-    labels, pooling = classifier.labels, classifier.head.pooling
-    by_row = {prototype.row: prototype for prototype in classifier.prototypes}
+    """Checks `versus` at once, and reads the documents only as the records are asked for."""
+    if versus is not None and versus not in classifier.labels:
+        raise UserError(
+            f"no label {versus!r} to compare with. {suggest_nearest(versus, classifier.labels)}"
+        )
+    return _explanations(classifier, documents, cutoffs, versus)
+
+
+def _explanations(
+    classifier: "Classifier",
+    documents: Iterable[Document],
+    cutoffs: np.ndarray | None,
+    versus: str | None,
+) -> Iterator[Explanation]:
     by_id = {prototype.id: prototype for prototype in classifier.prototypes}
     for one in classifier.passes(documents, cutoffs):
-        predictions = predictions_of(one, labels)
-        found = gather_evidence(
-            one.encoded, one.scores, pooling, predictions, labels, cutoffs, by_row
-        )
-        for document, prediction, evidence in zip(one.documents, predictions, found, strict=True):
+        ledger = Ledger(classifier, one, cutoffs)
+        for number, prediction in enumerate(predictions_of(one, classifier.labels)):
+            evidence = [ledger.label_evidence(number, label) for label in prediction["labels"]]
+            record = ShownInNotebooks(
+                prediction, text=one.documents[number].text, evidence=evidence
+            )
             cited = [clause["prototype"] for entry in evidence for clause in entry["clauses"]]
-            yield {
-                **prediction,
-                "text": document.text,
-                "evidence": evidence,
-                "prototypes": {name: _as_cited(by_id[name]) for name in cited if name},
-            }
+            if versus is not None:
+                record["versus"] = comparison = compare(ledger, number, prediction, versus)
+                if comparison["closest"]:
+                    cited.append(comparison["closest"]["prototype"])
+            record["prototypes"] = {name: _as_cited(by_id[name]) for name in cited if name}
+            yield cast(Explanation, record)
 
 
 def _as_cited(prototype: Prototype) -> dict[str, Any]:
-    return {"name": prototype.name, "exemplars": [dict(vars(one)) for one in prototype.exemplars]}
-
-
-def gather_evidence(
-    encoded: Encoded,
-    scores: Scores,
-    pooling: Pooling,
-    predictions: Sequence[Prediction],
-    labels: Sequence[str],
-    thresholds: np.ndarray | None,
-    prototypes: Mapping[int, Prototype],
-) -> Iterator[list[LabelEvidence]]:
-    """For each document, an entry per predicted label with its clauses strongest first."""
-    shares = contributions(scores, encoded.layout, pooling).cpu().numpy()
-    logits, totals, bias = (
-        tensor.cpu().numpy() for tensor in (scores.clauses, scores.documents, scores.bias)
-    )
-    cited = None if scores.cited is None else scores.cited.cpu().numpy()
-    similarity = None if scores.similarity is None else scores.similarity.cpu().numpy()
-    column_of = {label: column for column, label in enumerate(labels)}
-
-    def clause_evidence(row: int, column: int) -> ClauseEvidence:
-        example, own = encoded.places[row]
-        return ClauseEvidence(
-            start=example.starts[own],
-            end=example.ends[own],
-            contribution=float(shares[row, column]) or 0.0,
-            similarity=None if similarity is None else float(similarity[row, column]),
-            prototype=None if cited is None else prototypes[cited[row, column]].id,
-        )
-
-    def label_evidence(document: int, rows: slice, label: str) -> LabelEvidence:
-        column = column_of[label]
-        order = rows.start + np.argsort(-logits[rows, column], kind="stable")
-        if pooling == "max" and thresholds is not None:
-            # One clause decides. The others are listed if they alone would have sufficed.
-            sufficient = special.expit(logits[order, column]) >= thresholds[column]
-            order = order[: max(sufficient.sum(), 1)]
-        clauses = [clause_evidence(row, column) for row in order]
-        return LabelEvidence(
-            label=label,
-            logit=float(totals[document, column]),
-            bias=float(bias[column]),
-            clauses=clauses,
-        )
-
-    start = 0
-    for document, prediction in enumerate(predictions):
-        rows = slice(start, start + len(encoded.examples[document].starts))
-        yield [label_evidence(document, rows, label) for label in prediction["labels"]]
-        start = rows.stop
+    summary = {"summary": prototype.summary} if prototype.summary else {}
+    exemplars = [dict(vars(one)) for one in prototype.exemplars]
+    return {"name": prototype.name, **summary, "exemplars": exemplars}

@@ -1,0 +1,1 @@
+"""HTML pages that show what a model learned. Each is one file, and asks nothing of the network."""

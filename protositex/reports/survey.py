@@ -1,0 +1,93 @@
+"""What a model makes of a bounded sample of labelled documents."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from protositex.classifier import Classifier
+from protositex.data.batches import label_matrix
+from protositex.data.documents import Document
+from protositex.explain.ledger import Ledger
+from protositex.model.prototype_head import PrototypeHead
+
+MOST_DOCUMENTS = 2000
+MOST_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Decision:
+    """A predicted label, with its strongest clause."""
+
+    document: Document
+    label: str
+    start: int
+    end: int
+    prototype: str | None
+    vector: np.ndarray | None
+    """The clause, in the space of the prototypes."""
+
+    @property
+    def is_right(self) -> bool:
+        return self.label in self.document.labels
+
+    @property
+    def clause(self) -> str:
+        return self.document.text[self.start : self.end]
+
+
+@dataclass(frozen=True)
+class Survey:
+    """The matrices have a row per document and a column per label."""
+
+    size: int
+    """Of the split from which the documents were drawn."""
+    documents: list[Document]
+    scores: np.ndarray
+    predicted: np.ndarray
+    gold: np.ndarray
+    decisions: list[list[Decision]]
+    """By document."""
+
+    def all_decisions(self) -> list[Decision]:
+        return [decision for own in self.decisions for decision in own]
+
+
+def survey(classifier: Classifier, split: Sequence[Document]) -> Survey:
+    documents = _sample(split)
+    labels, head, cutoffs = classifier.labels, classifier.head, classifier.cutoffs()
+    gold = label_matrix([document.labels for document in documents], labels)
+    scores, predicted = np.zeros(gold.shape, np.float32), np.zeros_like(gold)
+    decisions: list[list[Decision]] = []
+    for one in classifier.passes(documents, cutoffs):
+        own = slice(len(decisions), len(decisions) + len(one.documents))
+        scores[own], predicted[own] = one.probabilities, one.decisions
+        ledger = Ledger(classifier, one, cutoffs)
+        units = None
+        if isinstance(head, PrototypeHead):
+            with torch.no_grad():
+                units = head.unit_vectors(one.encoded.vectors).cpu().numpy()
+        for number, document in enumerate(one.documents):
+            decisions.append([])
+            for column in np.flatnonzero(one.decisions[number]).tolist():
+                row = ledger.strongest_first(number, column)[0]
+                cited = ledger.clause_evidence(row, column)["prototype"]
+                vector = None if units is None else units[row]
+                decisions[-1].append(
+                    Decision(document, labels[column], *ledger.offsets(row), cited, vector)
+                )
+    return Survey(len(split), documents, scores, predicted, gold, decisions)
+
+
+def _sample(split: Sequence[Document]) -> list[Document]:
+    """The same documents every time, in the order of the split."""
+    chosen: dict[int, Document] = {}
+    characters = 0
+    for index in random.Random(0).sample(range(len(split)), min(len(split), MOST_DOCUMENTS)):
+        if characters >= MOST_CHARACTERS:
+            break
+        chosen[index] = split[index]
+        characters += len(chosen[index].text)
+    return [chosen[index] for index in sorted(chosen)]
