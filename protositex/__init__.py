@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from protositex.classifier import Classifier
     from protositex.data.documents import Columns, Document, Span
     from protositex.data.reading import read_documents, read_texts
+    from protositex.editing.applying import edit
     from protositex.errors import UserError
     from protositex.folder import load, save
     from protositex.training.local import train
@@ -17,6 +18,7 @@ __all__ = [
     "Document",
     "Span",
     "UserError",
+    "edit",
     "load",
     "read_documents",
     "read_texts",
@@ -31,6 +33,7 @@ _HOMES = {
     "Document": "data.documents",
     "Span": "data.documents",
     "UserError": "errors",
+    "edit": "editing.applying",
     "load": "folder",
     "read_documents": "data.reading",
     "read_texts": "data.reading",

@@ -10,6 +10,7 @@ import numpy as np
 from protositex.data.documents import Columns, Document, checked_unicode
 from protositex.data.reading import Source, read_documents
 from protositex.data.tokenise import Tokeniser
+from protositex.editing.record import EditRecord
 from protositex.errors import UserError, suggest_nearest
 from protositex.evaluation.accuracy import Measures
 from protositex.evaluation.evaluate import evaluate
@@ -41,6 +42,7 @@ class Classifier:
     """The settings, the data's fingerprint and the scores of the run that made the model."""
     seen: dict[str, np.ndarray] = field(default_factory=dict)
     """The sorted `text_keys` of its `train` and `validation` documents."""
+    edits: EditRecord = field(default_factory=EditRecord)
 
     @property
     def labels(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from protositex.editing.record import EditRecord
 from protositex.errors import UserError
 from protositex.explain.prototypes import Prototype
 from protositex.storage import read_json
@@ -14,6 +15,7 @@ DESCRIPTION = "model.json"
 PROTOTYPES = "prototypes.json"
 HEAD = "head.safetensors"
 SEEN = "seen.safetensors"
+EDITS = "edits.json"
 
 
 def is_model(path: Path) -> bool:
@@ -52,6 +54,16 @@ def read_description(folder: Path) -> dict[str, Any]:
 def read_prototypes(folder: Path) -> list[Prototype]:
     try:
         return TypeAdapter(list[Prototype]).validate_json((folder / PROTOTYPES).read_bytes())
+    except (OSError, ValueError) as error:
+        raise damaged(folder, error) from error
+
+
+def read_edit_record(folder: Path) -> EditRecord:
+    """A model that was never edited has no such file."""
+    if not (folder / EDITS).exists():
+        return EditRecord()
+    try:
+        return TypeAdapter(EditRecord).validate_json((folder / EDITS).read_bytes())
     except (OSError, ValueError) as error:
         raise damaged(folder, error) from error
 

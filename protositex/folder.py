@@ -15,6 +15,7 @@ from protositex.classifier import Classifier
 from protositex.data.tokenise import Tokeniser
 from protositex.description import (
     DESCRIPTION,
+    EDITS,
     FORMAT_VERSION,
     HEAD,
     PROTOTYPES,
@@ -23,8 +24,10 @@ from protositex.description import (
     damaged,
     find_model,
     read_description,
+    read_edit_record,
     read_prototypes,
 )
+from protositex.editing.record import EditRecord
 from protositex.errors import UserError
 from protositex.model.encoder import Precision, default_device, prediction_precision
 from protositex.model.pretrained import load_encoder, load_tokenizer, save_encoder
@@ -41,6 +44,9 @@ def save(classifier: Classifier, path: str | os.PathLike[str]) -> None:
         save_file(classifier.head.state_dict(), folder / HEAD)
         arrays.save_file(classifier.seen, folder / SEEN)
         write_json(folder / PROTOTYPES, [asdict(one) for one in classifier.prototypes])
+        if classifier.edits.history:
+            record = TypeAdapter(EditRecord).dump_python(classifier.edits, mode="json")
+            write_json(folder / EDITS, record)
         description = {
             "format_version": FORMAT_VERSION,
             "spec": asdict(classifier.spec),
@@ -83,6 +89,7 @@ def load(
         prototypes,
         description["training"],
         seen,
+        read_edit_record(folder),
     )
 
 

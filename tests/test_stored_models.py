@@ -8,9 +8,10 @@ import pytest
 import protositex
 
 STORED = Path(__file__).parent / "stored"
+KINDS = ("default", "paper", "baseline", "edited")
 
 
-@pytest.mark.parametrize("name", ["format-1-default", "format-1-paper", "format-1-baseline"])
+@pytest.mark.parametrize("name", [f"format-1-{kind}" for kind in KINDS])
 def test_a_stored_model_still_gives_its_scores_and_its_evidence(name):
     expected = json.loads((STORED / f"{name}.json").read_text())
     found = protositex.load(STORED / name).explain([record["text"] for record in expected])
@@ -18,3 +19,12 @@ def test_a_stored_model_still_gives_its_scores_and_its_evidence(name):
         assert record["scores"] == pytest.approx(before["scores"], abs=1e-4)
         assert record["labels"] == before["labels"]
         assert record["prototypes"] == before["prototypes"]
+
+
+def test_a_stored_model_can_still_be_edited():
+    stored = protositex.load(STORED / "format-1-edited")
+    edited = protositex.edit(stored, {"add": [{"label": "lift", "examples": ["broken lift"]}]})
+    assert edited.labels[-2:] == ["parking", "lift"] and len(edited.edits.history) == 2
+    assert edited.edits.disabled[0].exemplars == stored.edits.disabled[0].exemplars
+    assert edited.edits.removed.ids == set(stored.edits.history[0]["remove_exemplars"])
+    assert "lift" in edited.predict("broken lift")[0]["labels"]

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from protositex.data.seen import text_keys
+
 
 @dataclass(frozen=True)
 class Exemplar:
@@ -24,3 +26,12 @@ class Prototype:
     exemplars: list[Exemplar]
     summary: str = ""
     """A sentence on what its clauses share, if an LLM has written one."""
+    renamed: bool = False
+    """Whether a person chose its name."""
+    added: bool = False
+    """Whether it was made from a person's examples, after training."""
+
+
+def clause_key(text: str) -> int:
+    """A hash that ignores case, spacing and a closing mark."""
+    return int(text_keys([text.rstrip().rstrip(" .,;!")])[0])

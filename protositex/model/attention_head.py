@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from protositex.data.batches import Layout
-from protositex.model.prototype_head import PrototypeHead
+from protositex.model.prototype_head import SILENT_LOGIT, PrototypeHead
 from protositex.model.scores import (
     SMALLEST_PROBABILITY,
     Pooling,
@@ -83,8 +83,12 @@ class AttentionHead(PrototypeHead):
             clauses = self.warm_up_logits(units)
             return Scores(clauses, *self.pool(clauses, layout), self.warm_up.bias)
         similarity, nearest = self.cosines(units)[:, 0].max(-1)
-        prototypes = self._prototype_logits(self._attend(units, nearest, layout))
-        clauses = prototypes[layout.document_of_clause, nearest]
+        owner = nearest if self.disabled is None else self.claims(units)[0][:, 0]
+        prototypes = self._prototype_logits(self._attend(units, owner, layout))
+        clauses = prototypes[layout.document_of_clause, owner]
+        if self.disabled is not None:
+            silence = 0.0 if self.pooling == "mean" else SILENT_LOGIT
+            clauses = clauses.masked_fill(self.disabled[0, owner, None], silence)
         return Scores(
             clauses,
             *self.pool(clauses, layout),

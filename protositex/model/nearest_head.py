@@ -7,7 +7,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from protositex.data.batches import Layout, Targets
-from protositex.model.prototype_head import PrototypeHead
+from protositex.model.added_prototypes import whitened_units
+from protositex.model.prototype_head import SILENT_LOGIT, PrototypeHead
 from protositex.model.scores import Scores, argmax_by, centred
 
 # The cosine at which an untrained logit is 0. Measuring from it keeps gain and offset apart.
@@ -22,6 +23,21 @@ class NearestOptions:
 
 
 class NearestHead(PrototypeHead):
+    centre: Tensor | None
+    whitening: Tensor | None
+    chance: Tensor | None
+    """These three are what `fit_whitening` returns."""
+    added_rows: Tensor | None
+    """The rows of the added prototypes. Their vectors in `prototypes` serve only for display."""
+    added_directions: Tensor | None
+    """For each of them, its unit vector in the whitened space."""
+    added_scales: Tensor | None
+    """For each of them, its own gain and bias."""
+    late_buffers = (
+        *PrototypeHead.late_buffers,
+        *("centre", "whitening", "chance", "added_rows", "added_directions", "added_scales"),
+    )
+
     def __init__(
         self,
         size: int,
@@ -44,20 +60,72 @@ class NearestHead(PrototypeHead):
         self.offset = nn.Parameter(torch.zeros(label_count))
 
     def forward(self, vectors: Tensor, layout: Layout) -> Scores:
-        similarity, slot = self.cosines(self.unit_vectors(vectors)).max(-1)
-        labels, slots = self.active.shape
-        clauses = self.logits(similarity)
+        logits, similarity, cited = self.match(vectors)
+        clauses = centred(logits, self.exclusive)
         return Scores(
             clauses,
             *self.pool(clauses, layout),
-            bias=self.logits(similarity.new_zeros(labels)),
-            cited=slot + slots * torch.arange(labels, device=slot.device),
+            bias=self.logits(similarity.new_zeros(len(self.active))),
+            cited=cited,
             similarity=similarity,
         )
 
     def logits(self, similarity: Tensor) -> Tensor:
-        logits = self.log_gain.exp() * (similarity - NEUTRAL_COSINE) + self.offset
-        return centred(logits, self.exclusive)
+        return centred(self._uncentred(similarity), self.exclusive)
+
+    def learned(self) -> Tensor:
+        if self.added_rows is None:
+            return self.active
+        return self.active.flatten().index_fill(0, self.added_rows, False).view_as(self.active)
+
+    def match(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """By clause and label: the uncentred logit, and the cosine and row of its prototype."""
+        units = self.unit_vectors(vectors)
+        similarity, slot = self.cosines(units, self.learned()).max(-1)
+        labels, slots = self.active.shape
+        cited = slot + slots * torch.arange(labels, device=slot.device)
+        logits = self._uncentred(similarity)
+        if self.disabled is not None:
+            logits = self._silenced(logits, self.claims(units)[1])
+        if self.added_rows is not None:
+            self._match_added(vectors, logits, similarity, cited)
+        return logits, similarity, cited
+
+    @torch.no_grad()
+    def shift_biases(self, shifts: Tensor) -> None:
+        shifts = shifts.to(self.offset)
+        self.offset += shifts
+        if self.added_rows is not None and self.added_scales is not None:
+            self.added_scales[:, 1] += shifts[self.added_rows // self.active.shape[1]]
+
+    def _uncentred(self, similarity: Tensor) -> Tensor:
+        return self.log_gain.exp() * (similarity - NEUTRAL_COSINE) + self.offset
+
+    def _silenced(self, logits: Tensor, claimed: Tensor) -> Tensor:
+        """Where labels compete, a silenced clause does no more for its label than for the rest."""
+        ceiling = torch.full_like(logits, SILENT_LOGIT)
+        if self.exclusive:
+            known = logits.isfinite()
+            own = logits.masked_fill(~known, 0)
+            rivals = (known.sum(-1, keepdim=True) - 1).clamp(min=1)
+            ceiling = (own.sum(-1, keepdim=True) - own) / rivals
+        return torch.where(claimed, logits.minimum(ceiling), logits)
+
+    def _match_added(
+        self, vectors: Tensor, logits: Tensor, similarity: Tensor, cited: Tensor
+    ) -> None:
+        """Lets each added prototype take over wherever it gives its label a higher logit."""
+        assert self.centre is not None and self.whitening is not None
+        assert self.added_rows is not None and self.added_directions is not None
+        assert self.added_scales is not None
+        cosines = whitened_units(vectors, self.centre, self.whitening) @ self.added_directions.T
+        offers = cosines * self.added_scales[:, 0] + self.added_scales[:, 1]
+        for place, row in enumerate(self.added_rows.tolist()):
+            column = row // self.active.shape[1]
+            wins = offers[:, place] > logits[:, column]
+            for matrix, new in (logits, offers[:, place]), (similarity, cosines[:, place]):
+                matrix[:, column] = torch.where(wins, new, matrix[:, column])
+            cited[:, column].masked_fill_(wins, row)
 
 
 def evidence_clauses(scores: Scores, targets: Targets, layout: Layout) -> tuple[Tensor, Tensor]:

@@ -1,10 +1,17 @@
 """What the two prototype heads share: the space in which clauses meet prototypes."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from protositex.explain.prototypes import Prototype
 from protositex.model.scores import Head, Pooling
+
+# What a clause scores for a label when a disabled prototype has claimed it.
+SILENT_LOGIT = -20.0
 
 
 class PrototypeHead(Head):
@@ -15,6 +22,22 @@ class PrototypeHead(Head):
     active: Tensor
     """By group and slot: whether the slot holds a prototype."""
     seeded: Tensor
+
+    # Finishing and editing set these. Until then they are None, and no part of a checkpoint.
+    exemplar_vectors: Tensor | None
+    """A unit vector for each exemplar, as it was read within its document."""
+    exemplar_rows: Tensor | None
+    """For each exemplar, the row of its prototype."""
+    exemplar_documents: Tensor | None
+    """For each exemplar, the `clause_key` of its whole document."""
+    disabled: Tensor | None
+    """By group and slot: an inactive prototype that still claims, and silences, its clauses."""
+    late_buffers: tuple[str, ...] = (
+        "exemplar_vectors",
+        "exemplar_rows",
+        "exemplar_documents",
+        "disabled",
+    )
 
     def __init__(
         self, size: int, prototypes: Tensor, dropout: float, pooling: Pooling, exclusive: bool
@@ -28,6 +51,15 @@ class PrototypeHead(Head):
         self.register_buffer("spread", torch.ones(size))
         self.register_buffer("active", torch.ones(prototypes.shape[:2], dtype=torch.bool))
         self.register_buffer("seeded", torch.tensor(False))
+        for name in self.late_buffers:
+            self.register_buffer(name, None)
+
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *rest: Any) -> None:
+        for name in self.late_buffers:
+            saved = state_dict.get(prefix + name)
+            room = None if saved is None else torch.empty_like(saved, device=self.mean.device)
+            setattr(self, name, room)
+        super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def standardise_on(self, vectors: Tensor) -> None:
         variance = vectors.var(0, correction=0)
@@ -48,10 +80,20 @@ class PrototypeHead(Head):
     def unit_prototypes(self) -> Tensor:
         return functional.normalize(self.prototypes, dim=-1)
 
-    def cosines(self, units: Tensor) -> Tensor:
-        """`[clauses, groups, slots]`, with minus infinity for an empty slot."""
+    def cosines(self, units: Tensor, slots: Tensor | None = None) -> Tensor:
+        """`[clauses, groups, slots]`, with minus infinity outside `slots`, or the active ones."""
         cosines = torch.einsum("cd,gsd->cgs", units, self.unit_prototypes())
-        return cosines.masked_fill(~self.active, -torch.inf)
+        return cosines.masked_fill(~(self.active if slots is None else slots), -torch.inf)
+
+    def learned(self) -> Tensor:
+        """By group and slot: the active prototypes that came from training."""
+        return self.active
+
+    def claims(self, units: Tensor) -> tuple[Tensor, Tensor]:
+        """By clause and group: the nearest learned or disabled slot, and whether it is disabled."""
+        disabled = torch.zeros_like(self.active) if self.disabled is None else self.disabled
+        slot = self.cosines(units, self.learned() | disabled).argmax(-1)
+        return slot, disabled[torch.arange(len(disabled), device=slot.device), slot]
 
     def own_cosines(self, units: Tensor, groups: Tensor) -> Tensor:
         """`[clauses, slots]`: each clause against the prototypes of its own group only."""
@@ -64,3 +106,12 @@ class PrototypeHead(Head):
         self.prototypes[group, : len(vectors)] = functional.normalize(vectors, dim=-1)
         self.active[group] = False
         self.active[group, : len(vectors)] = True
+
+    def keep_exemplars(
+        self, prototypes: Sequence[Prototype], units: Tensor, documents: Sequence[int]
+    ) -> None:
+        """Keeps what edits need of the exemplars of `prototypes`, given in their order."""
+        rows = [one.row for one in prototypes for _ in one.exemplars]
+        self.exemplar_vectors = units.half()
+        self.exemplar_rows = torch.tensor(rows, dtype=torch.long, device=units.device)
+        self.exemplar_documents = torch.tensor(documents, dtype=torch.long, device=units.device)

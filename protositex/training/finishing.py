@@ -9,22 +9,19 @@ import torch
 from torch import Tensor
 
 from protositex.data.batches import label_matrix
+from protositex.editing.record import Removed
 from protositex.evaluation.accuracy import Measures, measure
 from protositex.evaluation.thresholds import decide, fit_thresholds, probabilities
-from protositex.explain.names import distinctive_names
-from protositex.explain.privacy import is_shareable, shareable_id
-from protositex.explain.prototypes import Exemplar, Prototype
-from protositex.model.attention_head import AttentionHead
+from protositex.explain.prototypes import Prototype
+from protositex.model.added_prototypes import fit_whitening
 from protositex.model.encoded import Encoded
 from protositex.model.losses import row_losses
 from protositex.model.nearest_head import NearestHead
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.scores import Head, pool
 from protositex.model.spec import ModelSpec
+from protositex.training.grounding import ground_prototypes
 from protositex.training.scarce_labels import boost_scarce
-from protositex.training.seeding import clause_text, distinct_texts, evidence_by_label
-
-CLAUSES_IN_NAME = 20
 
 
 @dataclass(frozen=True)
@@ -36,16 +33,25 @@ class Finished:
 
 
 def finish(
-    trained: Head, spec: ModelSpec, sample: Encoded | None, validation: Encoded, exemplars: int
+    trained: Head,
+    spec: ModelSpec,
+    sample: Encoded | None,
+    validation: Encoded,
+    exemplars: int,
+    removed: Removed | None = None,
 ) -> Finished:
-    """Works on a copy, so that each evaluation judges the model that it would ship."""
+    """Works on a copy, so that each evaluation judges the model that it would ship.
+
+    No clause that `removed` covers becomes an exemplar, or lends its words to a name.
+    """
     head = copy.deepcopy(trained).eval()
     prototypes: list[Prototype] = []
     if isinstance(head, PrototypeHead):
         assert sample is not None
-        prototypes = _ground_prototypes(head, spec.labels, sample, exemplars)
+        prototypes = ground_prototypes(head, spec.labels, sample, exemplars, removed or Removed())
         if isinstance(head, NearestHead):
             refit_gain_and_offset(head, sample, sample.logits(trained), spec.labels)
+            head.centre, head.whitening, head.chance = fit_whitening(head, sample)
     logits = validation.logits(head)
     gold = [example.labels for example in validation.examples]
     thresholds = None
@@ -65,87 +71,6 @@ def measure_logits(
 ) -> Measures:
     decisions = decide(probabilities(logits, head.exclusive), thresholds)
     return measure(decisions, gold, spec.labels, spec.multi_label)
-
-
-@torch.no_grad()
-def _ground_prototypes(
-    head: PrototypeHead, labels: Sequence[str], sample: Encoded, count: int
-) -> list[Prototype]:
-    units = head.unit_vectors(sample.vectors)
-    slots = head.active.shape[1]
-    members: dict[tuple[int, int], list[int]] = {}
-    if isinstance(head, NearestHead):
-        for group, evidence in enumerate(evidence_by_label(head, sample, labels)):
-            own = _become_exemplars(head, group, units, _candidates(sample, evidence), count)
-            members.update({(group, slot): rows for slot, rows in enumerate(own)})
-    elif isinstance(head, AttentionHead):
-        # Its scores come from attention and not from similarity, so its prototypes stay put.
-        nearest = _nearest_members(head, 0, units, _candidates(sample, range(len(units))))
-        members = {(0, slot): rows for slot, rows in (nearest or {0: []}).items()}
-        head.active[0] = False
-        head.active[0, [slot for _, slot in members]] = True
-
-    texts = [
-        [clause_text(sample, row) for row in rows[:CLAUSES_IN_NAME]] for rows in members.values()
-    ]
-    prototypes = []
-    for ((group, slot), rows), name in zip(members.items(), distinctive_names(texts), strict=True):
-        label = labels[group] if isinstance(head, NearestHead) else None
-        prototype_id = f"{label or 'shared'}/{slot + 1}"
-        exemplars = [_exemplar(sample, row) for row in rows[:count]]
-        prototypes.append(
-            Prototype(prototype_id, label, group * slots + slot, name or prototype_id, exemplars)
-        )
-    return prototypes
-
-
-def _candidates(sample: Encoded, rows: Sequence[int]) -> list[int]:
-    """Exemplars travel with the model, so none may hold contact details."""
-
-    def shareable(row: int) -> bool:
-        example, own = sample.places[row]
-        return is_shareable(example.text, example.starts[own], example.ends[own])
-
-    return distinct_texts(sample, [row for row in rows if shareable(row)])
-
-
-def _nearest_members(
-    head: PrototypeHead, group: int, units: Tensor, rows: list[int]
-) -> dict[int, list[int]]:
-    """For each slot in use, the rows that are nearest to it, closest first."""
-    cosines = units[rows] @ head.unit_prototypes()[group].T
-    similarity, slots = cosines.masked_fill(~head.active[group], -torch.inf).max(-1)
-    slot_of = slots.tolist()
-    members: dict[int, list[int]] = {slot: [] for slot in sorted(set(slot_of))}
-    for position in similarity.argsort(descending=True, stable=True).tolist():
-        members[slot_of[position]].append(rows[position])
-    return members
-
-
-def _become_exemplars(
-    head: NearestHead, group: int, units: Tensor, candidates: list[int], count: int
-) -> list[list[int]]:
-    """Replaces each of a label's prototypes by the mean of its exemplars, and drops the unused."""
-    if not candidates:
-        # No clause of this label may be shown, so it keeps one learned prototype.
-        head.replace_group(group, head.unit_prototypes()[group][head.active[group]].sum(0)[None])
-        return [[]]
-
-    def install(members: list[list[int]]) -> None:
-        head.replace_group(group, torch.stack([units[rows[:count]].mean(0) for rows in members]))
-
-    members = sorted(_nearest_members(head, group, units, candidates).values(), key=len)[::-1]
-    install(members)
-    members = [members[slot] for slot in _nearest_members(head, group, units, candidates)]
-    install(members)
-    return members
-
-
-def _exemplar(sample: Encoded, row: int) -> Exemplar:
-    example, own = sample.places[row]
-    return Exemplar(
-        shareable_id(example.id), example.starts[own], example.ends[own], clause_text(sample, row)
-    )
 
 
 def refit_gain_and_offset(

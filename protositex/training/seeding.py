@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from protositex.data.batches import build_targets
 from protositex.data.tokenise import Example
+from protositex.explain.prototypes import clause_key
 from protositex.model.attention_head import AttentionHead
 from protositex.model.encoded import Encoded
 from protositex.model.losses import NO_THEME
@@ -114,8 +115,7 @@ def clause_text(sample: Encoded, row: int) -> str:
 
 def distinct_texts(sample: Encoded, rows: Sequence[int]) -> list[int]:
     """The first row of each text, ignoring case, spacing and a closing mark."""
-    first: dict[str, int] = {}
+    first: dict[int, int] = {}
     for row in rows:
-        words = clause_text(sample, row).casefold().split()
-        first.setdefault(" ".join(words).rstrip(" .,;!"), row)
+        first.setdefault(clause_key(clause_text(sample, row)), row)
     return list(first.values())

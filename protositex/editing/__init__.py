@@ -1,0 +1,1 @@
+"""Corrections to a finished model, and how they survive its retraining."""

@@ -1,0 +1,105 @@
+"""The edits that a person asks for, from a YAML or JSON file or from a dictionary."""
+
+import json
+import os
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+
+from protositex.data.segment import has_content
+from protositex.errors import UserError, suggest_nearest
+from protositex.explain.privacy import is_shareable
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+def _check_example(text: str) -> str:
+    if not has_content(text):
+        raise ValueError("it has no words")
+    if not is_shareable(text):
+        raise ValueError("examples travel with the model, so take out the address or long number")
+    return text
+
+
+class Addition(BaseModel):
+    """One new prototype, for a label that the model has or for a new one."""
+
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    label: Word
+    examples: list[Annotated[Word, AfterValidator(_check_example)]] = Field(min_length=1)
+    name: Word | None = None
+
+
+class Edits(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+    rename: dict[str, Word] = {}
+    disable: list[str] = []
+    remove_exemplars: list[str] = []
+    add: list[Addition] = []
+
+
+EditSource = Edits | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def read_edits(source: EditSource) -> Edits:
+    place = f"{source}" if isinstance(source, str | os.PathLike) else "the edits"
+    content = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
+    if not isinstance(content, Mapping | Edits):
+        raise UserError(f"{place} must hold lines such as `disable: [staff/3]`.")
+    try:
+        edits = Edits.model_validate(content)
+    except ValidationError as error:
+        raise UserError(f"{place}: {_first_problem(error)}") from None
+    if edits == Edits():
+        raise UserError(f"{place}: nothing to do. Use {', '.join(Edits.model_fields)}.")
+    return edits
+
+
+def _first_problem(error: ValidationError) -> str:
+    first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
+    path = first["loc"]
+    if first["type"] == "extra_forbidden":
+        known = (Edits if len(path) == 1 else Addition).model_fields
+        return f"there is no key {path[-1]!r}. {suggest_nearest(str(path[-1]), known)}"
+    where = ", ".join(f"item {part + 1}" if isinstance(part, int) else part for part in path)
+    return f"{where}: {first['msg'].removeprefix('Value error, ')}."
+
+
+class _Loader(yaml.BaseLoader):
+    """Reads every value as text, so that the id 007 and the label `no` stay what they are."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        mapping = super().construct_mapping(node, deep)
+        _once_each([(key.value, None) for key, _ in node.value])
+        return mapping
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Both parsers would keep the last of two equal keys, and so drop an edit without a word."""
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping:
+            raise ValueError(f"{key!r} is there twice. Keep one, or merge them.")
+        mapping[key] = value
+    return mapping
+
+
+def _read_file(path: Path) -> Any:
+    try:
+        if path.suffix.lower() == ".json":
+            return json.loads(path.read_bytes(), object_pairs_hook=_once_each)
+        return yaml.load(path.read_bytes(), _Loader)
+    except (OSError, ValueError, yaml.YAMLError) as error:
+        raise UserError(f"cannot read the edits in {path}: {error}") from None
