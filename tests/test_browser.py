@@ -161,6 +161,8 @@ def test_markup_emoji_and_right_to_left_text_are_literal_and_marked_in_place(vis
     documents = [Document("<hr>", text) for text in texts]
     records = marked_up.explain(documents)
     page = visit(explanations_page(records, marked_up.labels))
+    expect(page.locator(".text").first.locator(".clause")).to_have_count(1)
+    page.check("#sufficient input")
     assert page.locator(".text").all_text_contents() == texts
     places = """text => Array.from(text.querySelectorAll('.clause'), (clause) => {
         const before = new Range();

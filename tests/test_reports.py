@@ -154,6 +154,11 @@ def test_mislabelled_rows_are_listed_and_the_others_are_not(stored, report):
     assert "row-" not in found
 
 
+def test_no_row_is_blamed_for_a_label_that_the_model_has_not_learned(stored, report):
+    rows = [Document(at, "the soup was so cold.", ("room",)) for at in range(5)]
+    assert "None was found" in section(report(stored, rows), "suspects")
+
+
 def test_confusions_pair_what_was_missed_with_what_was_given(stored):
     golds = [("food",), ("room",), ("room",), (), ("food", "spa")]
     found = survey.survey(stored, [Document(1, "the soup was so cold.", gold) for gold in golds])
@@ -172,7 +177,7 @@ def test_contact_details_are_never_quoted(stored, report):
     ]
     leaky = [Exemplar("guest@example.org", 0, 1, text) for text in ("call 5550123456", "fine")]
     model = replace(stored, prototypes=[replace(p, exemplars=leaky) for p in stored.prototypes])
-    page = report(model, private, private)
+    page = report(model, [*private, *TRAIN[:60]], private)
     assert "Stock phrase" in section(page, "flags") and "(hidden)" in section(page, "suspects")
     for shown in (page, model.explain("the soup was so cold.")[0]._repr_html_()):
         assert "5550123456" not in shown and "example.org" not in shown
@@ -182,10 +187,11 @@ def test_contact_details_are_never_quoted(stored, report):
 def test_text_that_an_edit_removed_does_not_come_back(stored, report, by):
     clause = "the soup was so cold zebra."
     rows = [Document("gone", f"we left {at}. {clause}", ("room",) * (at % 2)) for at in range(20)]
-    page = report(stored, rows, rows)
+    train = [*rows, *TRAIN[:60]]
+    page = report(stored, train, rows)
     assert all("zebra" in section(page, name) for name in ("flags", "map", "suspects"))
     removed = Removed(ids={"gone"}) if by == "id" else Removed(keys={clause_key(clause)})
-    assert "zebra" not in report(replace(stored, edits=EditRecord(removed=removed)), rows, rows)
+    assert "zebra" not in report(replace(stored, edits=EditRecord(removed=removed)), train, rows)
 
 
 def test_a_report_reads_a_bounded_part_of_a_huge_run(stored, report, monkeypatch):

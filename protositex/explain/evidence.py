@@ -23,7 +23,7 @@ def predictions_of(one: Pass, labels: Sequence[str]) -> list[Prediction]:
     predictions = []
     for document, row, chosen in zip(one.documents, one.probabilities, one.decisions, strict=True):
         scores = dict(zip(labels, row.tolist(), strict=True))
-        predicted = [labels[column] for column in np.flatnonzero(chosen)]
+        predicted = [labels[column] for column in np.flatnonzero(chosen).tolist()]
         predicted.sort(key=scores.__getitem__, reverse=True)
         predictions.append(Prediction(id=document.id, labels=predicted, scores=scores))
     return predictions

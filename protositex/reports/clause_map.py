@@ -77,7 +77,9 @@ def _place_names(clusters: dict[str, np.ndarray]) -> dict[str, Point]:
     """Just above each cluster, and moved down if another name is there."""
     names: dict[str, Point] = {}
     for label, points in clusters.items():
-        x, y = np.median(points[:, 0]), np.quantile(points[:, 1], 0.2) - NAME_HEIGHT
+        # The middle of a label with two themes may be empty, so its most central clause is taken.
+        spread = np.linalg.norm(points[:, None] - points, axis=-1).sum(1)
+        x, y = points[spread.argmin()] - (0, NAME_HEIGHT)
         while any(abs(x - a) < NAME_WIDTH and abs(y - b) < NAME_HEIGHT for a, b in names.values()):
             y += NAME_HEIGHT
         names[label] = (round(float(x), 1), round(float(y), 1))

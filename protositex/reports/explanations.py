@@ -27,7 +27,8 @@ def explanations_page(
     alone: bool = False,
 ) -> str:
     """`gold` has each record's true labels, or None. A record shown `alone` has no filters."""
-    documents, cited = [], {}
+    documents = []
+    cited: dict[str, dict[str, Any]] = {}
     for record, own in zip(records, gold or repeat(None), strict=bool(gold)):
         documents.append(_document(record, own))
         cited |= record["prototypes"]

@@ -11,8 +11,9 @@ from protositex.reports.quoting import Quote
 from protositex.reports.survey import Survey
 
 SURE = 0.9
-# A low score says nothing of a row if the model has not learned the label at all.
-LOWEST_RECALL = 0.5
+# A score says nothing of a row if the model is wrong about most rows with, or without, the label.
+USUALLY_RIGHT = 0.5
+LABELS_NAMED = 5
 
 # A gold label and a predicted one. None stands for no label.
 Pair = tuple[str | None, str | None]
@@ -48,12 +49,18 @@ def confusions(validation: Survey) -> Counter[Pair]:
 
 def suspects(train: Survey, labels: Sequence[str], quote: Quote) -> list[Suspect]:
     """Rows that the model contradicts with confidence although it was trained on them."""
-    is_learnt = (train.gold & train.predicted).sum(0) >= LOWEST_RECALL * train.gold.sum(0)
-    lacks = train.predicted & ~train.gold & (train.scores >= SURE)
-    doubted = train.gold & ~train.predicted & (train.scores <= 1 - SURE) & is_learnt
+
+    def exceptions(rows: np.ndarray) -> np.ndarray:
+        wrong = rows & (train.predicted != train.gold)
+        return np.asarray(wrong & (wrong.sum(0) <= (1 - USUALLY_RIGHT) * rows.sum(0)))
+
+    lacks = exceptions(~train.gold) & (train.scores >= SURE)
+    doubted = exceptions(train.gold) & (train.scores <= 1 - SURE)
 
     def scored(row: int, marked: np.ndarray) -> dict[str, float]:
-        return {labels[at]: float(train.scores[row, at]) for at in np.flatnonzero(marked[row])}
+        columns = np.flatnonzero(marked[row])
+        surest = columns[np.argsort(-np.abs(train.scores[row, columns] - 0.5))[:LABELS_NAMED]]
+        return {labels[at]: float(train.scores[row, at]) for at in surest}
 
     found = []
     for row in np.flatnonzero((lacks | doubted).any(1)).tolist():

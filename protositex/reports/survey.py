@@ -15,6 +15,8 @@ from protositex.model.prototype_head import PrototypeHead
 
 MOST_DOCUMENTS = 2000
 MOST_CHARACTERS = 1_000_000
+# A model that has learned nothing may give a document thousands of wrong labels.
+MOST_WRONG_LABELS = 20
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def survey(classifier: Classifier, split: Sequence[Document]) -> Survey:
                 units = head.unit_vectors(one.encoded.vectors).cpu().numpy()
         for number, document in enumerate(one.documents):
             decisions.append([])
-            for column in np.flatnonzero(one.decisions[number]).tolist():
+            for column in _followed(scores[own][number], one.decisions[number], gold[own][number]):
                 row = ledger.strongest_first(number, column)[0]
                 cited = ledger.clause_evidence(row, column)["prototype"]
                 vector = None if units is None else units[row]
@@ -79,6 +81,13 @@ def survey(classifier: Classifier, split: Sequence[Document]) -> Survey:
                     Decision(document, labels[column], *ledger.offsets(row), cited, vector)
                 )
     return Survey(len(split), documents, scores, predicted, gold, decisions)
+
+
+def _followed(scores: np.ndarray, predicted: np.ndarray, gold: np.ndarray) -> list[int]:
+    """The columns of a document's right labels, and of its best-scoring wrong ones."""
+    wrong = np.flatnonzero(predicted & ~gold)
+    surest = wrong[np.argsort(-scores[wrong], kind="stable")[:MOST_WRONG_LABELS]]
+    return [*np.flatnonzero(predicted & gold).tolist(), *surest.tolist()]
 
 
 def _sample(split: Sequence[Document]) -> list[Document]:

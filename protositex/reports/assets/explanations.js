@@ -9,6 +9,7 @@ const byId = (id) => document.getElementById(id);
 const { documents, prototypes, colours: colourPairs } = JSON.parse(byId("data").textContent);
 const colours = new Map(colourPairs);
 const filters = byId("filters").elements;
+const sufficient = byId("sufficient").control;
 let matches = [];
 let first = 0;
 
@@ -25,6 +26,7 @@ const colourOf = (label) => colours.get(label) ?? "";
 const chip = (label) => isolated(label, `chip ${colourOf(label)}`);
 const fixed = (value) => value.toFixed(2).replace("-", "−");
 const signed = (value) => (value < 0 ? "" : "+") + fixed(value);
+const isSpare = (clause, rank) => rank > 0 && clause.contribution === 0;
 const counted = (count) => count.toLocaleString("en");
 
 // Filtering
@@ -95,10 +97,14 @@ function showPage(start) {
 }
 
 function documentView({ one, claims }) {
+  const cites = (clause) => [clause.prototype, ""].includes(filters.prototype.value);
   const marks = one.pieces.map(() => []);
-  // The claims that the filters chose come first, and so give a shared clause its colour.
-  for (const claim of new Set([...claims, ...one.claims])) {
-    claim.clauses.forEach((clause, rank) => marks[clause.piece].push({ claim, clause, rank }));
+  for (const claim of one.claims) {
+    claim.clauses.forEach((clause, rank) => {
+      // Marking every spare clause would bury the ones that decided, so they must be asked for.
+      const isAskedFor = sufficient.checked || (filters.prototype.value ? cites(clause) : claim.label === filters.label.value);
+      if (isAskedFor || !isSpare(clause, rank)) marks[clause.piece].push({ claim, clause, rank });
+    });
   }
   const pieces = one.pieces.map((text, at) => (marks[at].length ? clauseView(one, text, marks[at]) : text));
   const asked = one.claims.find((claim) => "needed" in claim);
@@ -109,7 +115,6 @@ function documentView({ one, claims }) {
     ownDirection(make("p", "text", ...pieces)),
     asked && make("p", "versus quiet", "Not ", isolated(asked.label), `: ${shortfallOf(asked)}`),
   );
-  const cites = (clause) => [clause.prototype, ""].includes(filters.prototype.value);
   const lead = [...claims, ...one.claims].flatMap((claim) => claim.clauses).find(cites);
   return { node, lead: lead && pieces[lead.piece] };
 }
@@ -170,7 +175,7 @@ function withRest(parts, total) {
 function reasonViews(one, { claim, clause, rank }) {
   const reason = make("section", colourOf(claim.label), make("h3", "", chip(claim.label), `score ${fixed(claim.score)}`));
   if (claim.predicted) {
-    if (rank && !clause.contribution) reason.append(make("p", "quiet", "This clause would have sufficed, but a stronger one decided."));
+    if (isSpare(clause, rank)) reason.append(make("p", "quiet", "This clause would have sufficed, but a stronger one decided."));
     reason.append(sumView(withRest([["Bias", claim.bias], ["This clause", clause.contribution]], claim.logit), "Logit", claim.logit));
   } else {
     reason.append(make("p", "", `This clause came closest. The label was not predicted: ${shortfallOf(claim)}`));
@@ -212,6 +217,8 @@ byId("filters").addEventListener("input", (event) => {
   if (event.target === filters.label) offerPrototypes(filters.prototype.value);
   applyFilters();
 });
+sufficient.addEventListener("input", () => showPage(first));
+byId("sufficient").hidden = !documents.some((one) => one.claims.some((claim) => claim.clauses.some(isSpare)));
 byId("clear").addEventListener("click", () => startAfresh());
 byId("previous").addEventListener("click", () => turnPage(-1));
 byId("next").addEventListener("click", () => turnPage(1));
