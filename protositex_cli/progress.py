@@ -73,7 +73,7 @@ class TrainingDisplay:
 
     def show(self, event: Event) -> None:
         if isinstance(event, Notice):
-            self._print(event.text)
+            self._print(event.text, "yellow" if event.warning else None)
         elif isinstance(event, Evaluated):
             self._print(
                 f"Step {event.step}: validation {judged(flat(event.measures), self.config)}"
@@ -86,8 +86,8 @@ class TrainingDisplay:
         if self.bar.disable and time.monotonic() - self.last_line > SECONDS_BETWEEN_LINES:
             self._print(f"{unit} {done} of {self.steps}: {status}")
 
-    def _print(self, line: str) -> None:
-        self.console.print(printable(line), soft_wrap=True)
+    def _print(self, line: str, style: str | None = None) -> None:
+        self.console.print(printable(line), style=style, soft_wrap=True)
         self.last_line = time.monotonic()
 
 

@@ -25,7 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--resume-changed", action="store_true", help="resume although data or settings differ"
     )
-    options.add_fields(parser, Config)
+    parser.add_argument(
+        "--from",
+        dest="start_from",
+        metavar="MODEL",
+        default=argparse.SUPPRESS,
+        help=Config.model_fields["start_from"].description,
+    )
+    options.add_fields(parser, Config, [key for key in Config.model_fields if key != "start_from"])
 
 
 def configure(arguments: argparse.Namespace) -> Callable[[Mapping[str, Any]], Config]:

@@ -25,7 +25,7 @@ from protositex_cli.terminal import make_console, printable, show_log_messages
 from protositex_cli.views import explanation_view, measures_view
 from ray_jobs.cluster import Cluster, cluster_hardware, cluster_was_named, connect
 from tracking.lifecycle import tracked
-from tracking.locations import local_path, place_of
+from tracking.locations import local_model, local_path, place_of
 from tracking.recorder import Recorder
 from tracking.store import how_to_open
 
@@ -57,7 +57,7 @@ def preparing(
         cluster = stack.enter_context(connect()) if cluster_was_named() else None
         _treat_termination_as_interrupt()
         hardware = cluster_hardware(cluster) if cluster else local_hardware()
-        yield Preparer(splits, folder, hardware, place_of), cluster
+        yield Preparer(splits, folder, hardware, place_of, local_model), cluster
 
 
 @contextmanager

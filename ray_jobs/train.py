@@ -38,7 +38,6 @@ class Paused:
     """A trial has been evaluated, and waits to hear whether it goes on."""
 
     step: int
-    best_step: int | None
     best_merit: float
 
 
@@ -139,9 +138,9 @@ def _work(job: Job, relay: Any) -> None:
         ray.get(relay.put.remote(pickle.dumps(message)))
 
     def carry_on(standing: Standing) -> bool:
-        if job.trial is None:
+        if not job.competes:
             return True
-        send(Paused(standing.step, standing.best_step, standing.best_merit))
+        send(Paused(standing.step, standing.best_merit))
         return bool(ray.get(relay.ask.remote(standing.step)))
 
     send(_Joined(ray.get_runtime_context().get_node_id()))

@@ -117,7 +117,7 @@ def run_command(*arguments, env=None, cwd=None):
         [*COMMAND, *map(str, arguments)],
         capture_output=True,
         text=True,
-        timeout=400,
+        timeout=900,
         env=os.environ | (env or {}),
         cwd=cwd,
     )

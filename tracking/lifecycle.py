@@ -14,15 +14,19 @@ from tracking.recorder import Recorder
 from tracking.store import open_experiment, shown_uri
 
 RUN_TAG = "protositex.run_id"
+PARENT_TAG = "mlflow.parentRunId"
 HOST_TAG = "protositex.host"
 PROCESS_TAG = "protositex.process"
 
 
 @contextmanager
-def tracked(job: Job) -> Iterator[Recorder]:
-    """Records a job. One that was interrupted carries on in the MLflow run that it began."""
+def tracked(job: Job, reopen: bool = False) -> Iterator[Recorder]:
+    """Records a job. One that was interrupted carries on in the MLflow run that it began.
+
+    With `reopen`, so does one that had finished.
+    """
     try:
-        recorder = _begin(job)
+        recorder = _begin(job, reopen)
     except UserError:
         raise
     except Exception as error:
@@ -45,17 +49,34 @@ def tracked(job: Job) -> Iterator[Recorder]:
         raise
 
 
-def _begin(job: Job) -> Recorder:
+def begin_trial(parent: Recorder, job: Job, tags: dict[str, str]) -> Recorder:
+    client, experiment_id = parent.client, parent.experiment_id
+    tags = {RUN_TAG: f"{job.run_id}-{job.trial}", PARENT_TAG: parent.run_id, **tags}
+    found = _find(client, experiment_id, tags[RUN_TAG])
+    return _take_over(
+        client, found or client.create_run(experiment_id, None, tags, f"trial-{job.trial}"), job
+    )
+
+
+def _begin(job: Job, reopen: bool) -> Recorder:
     client, experiment_id = open_experiment()
     _close_abandoned_runs(client, experiment_id)
-    found = client.search_runs([experiment_id], f"tags.`{RUN_TAG}` = '{job.run_id}'")
-    if found and found[0].info.status == "FINISHED" and job.folder.holds_model_of(job.run_id):
-        return Recorder(client, found[0].info, job, already_finished=True)
-    owner = {HOST_TAG: socket.gethostname(), PROCESS_TAG: _process_mark(psutil.Process())}
-    tags = {RUN_TAG: job.run_id, **owner}
-    run = found[0] if found else client.create_run(experiment_id, None, tags, job.folder.root.name)
-    for name, value in owner.items():
-        client.set_tag(run.info.run_id, name, value)
+    found = _find(client, experiment_id, job.run_id)
+    finished = found and found.info.status == "FINISHED" and job.folder.holds_model_of(job.run_id)
+    if found and finished and not reopen:
+        return Recorder(client, found.info, job, already_finished=True)
+    tags, name = {RUN_TAG: job.run_id}, job.folder.root.name
+    return _take_over(client, found or client.create_run(experiment_id, None, tags, name), job)
+
+
+def _find(client: MlflowClient, experiment_id: str, run_id: str) -> Run | None:
+    found = client.search_runs([experiment_id], f"tags.`{RUN_TAG}` = '{run_id}'")
+    return found[0] if found else None
+
+
+def _take_over(client: MlflowClient, run: Run, job: Job) -> Recorder:
+    client.set_tag(run.info.run_id, PROCESS_TAG, _process_mark(psutil.Process()))
+    client.set_tag(run.info.run_id, HOST_TAG, socket.gethostname())
     client.update_run(run.info.run_id, status="RUNNING")
     recorder = Recorder(client, run.info, job)
     recorder.log_settings(run.data.params)

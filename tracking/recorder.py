@@ -47,23 +47,23 @@ class Recorder:
 
     def __call__(self, event: Event) -> None:
         if isinstance(event, Stepped):
-            self._queue(event.metrics, event.step)
+            self.queue(event.metrics, event.step)
             if time.monotonic() >= self._next_flush:
                 self.flush()
         elif isinstance(event, Evaluated):
-            with self._surviving_outages():
+            with self.surviving_outages():
                 self._log_measures("validation", event.measures, event.step)
                 self._log_exemplars(event.prototypes, f"step-{event.step:08d}")
         elif isinstance(event, Checkpointed):
             self.flush()
             # Most trials lose, and their checkpoints are removed.
-            if self.job.trial is None:
-                with self._surviving_outages():
+            if not self.job.competes:
+                with self.surviving_outages():
                     self._log_checkpoints(event.kept)
 
     def flush(self) -> None:
         self._next_flush = time.monotonic() + SECONDS_BETWEEN_FLUSHES
-        with self._surviving_outages():
+        with self.surviving_outages():
             self._send_pending()
 
     def log_settings(self, logged: Mapping[str, str]) -> None:
@@ -105,14 +105,14 @@ class Recorder:
         mirror_checkpoints(self._artifacts, kept)
 
     def _log_measures(self, prefix: str, measures: Measures, step: int) -> None:
-        self._queue(_prefixed(f"{prefix}/", flat(measures)), step)
+        self.queue(_prefixed(f"{prefix}/", flat(measures)), step)
         rows = [{"label": label, **values} for label, values in measures["per_label"].items()]
         if len(self._label_keys) <= MOST_LABEL_METRICS:
             for label, key in self._label_keys.items():
                 values = measures["per_label"][label]
                 own = {name: values[name] for name in ("precision", "recall", "f1")}
-                self._queue({f"{prefix}/{name}/{key}": value for name, value in own.items()}, step)
-        self._log_table(rows, f"per_label/{prefix}/step-{step:08d}.json")
+                self.queue({f"{prefix}/{name}/{key}": value for name, value in own.items()}, step)
+        self.log_table(rows, f"per_label/{prefix}/step-{step:08d}.json")
 
     def _log_exemplars(self, prototypes: Sequence[Prototype], name: str) -> None:
         rows = [
@@ -120,21 +120,22 @@ class Recorder:
             for one in prototypes
             for exemplar in one.exemplars
         ]
-        self._log_table(rows, f"exemplars/{name}.json")
+        self.log_table(rows, f"exemplars/{name}.json")
 
-    def _log_table(self, rows: list[dict[str, Any]], path: str) -> None:
+    def log_table(self, rows: list[dict[str, Any]], path: str) -> None:
         if not rows:
             return
+        columns = dict.fromkeys(key for row in rows for key in row)
         # MLflow would append to a table that an interrupted attempt had already written.
         if any(
             entry.path == path for entry in self._artifacts.list_artifacts(path.rsplit("/", 1)[0])
         ):
             self._artifacts.delete_artifacts(path)
         self.client.log_table(
-            self.run_id, {key: [row[key] for row in rows] for key in rows[0]}, path
+            self.run_id, {key: [row.get(key) for row in rows] for key in columns}, path
         )
 
-    def _queue(self, metrics: Mapping[str, float], step: int) -> None:
+    def queue(self, metrics: Mapping[str, float], step: int) -> None:
         now = int(time.time() * 1000)
         self._pending += [Metric(name, value, now, step) for name, value in metrics.items()]
 
@@ -143,7 +144,7 @@ class Recorder:
         self._pending = []
 
     @contextmanager
-    def _surviving_outages(self) -> Iterator[None]:
+    def surviving_outages(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:

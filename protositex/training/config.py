@@ -51,6 +51,7 @@ Simplex = Annotated[
     BeforeValidator(_split_at_commas),
     AfterValidator(_summing_to_one),
 ]
+Location = Annotated[str, BeforeValidator(lambda x: str(x) if isinstance(x, Path) else x)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -67,8 +68,10 @@ class Config(Columns):
 
     recipe: Literal["default", "paper", "baseline"] = "default"
     """The model: nearest prototypes, the paper's attention head, or a plain classifier."""
-    encoder: str = "FacebookAI/roberta-large"
+    encoder: Location = "FacebookAI/roberta-large"
     """A Hugging Face text encoder, by name, folder or s3:// URI."""
+    start_from: Location | None = None
+    """A model to train on from: its weights, its shape and its edits are carried over."""
     task: Literal["multi-label", "single-label"] | None = None
     """Default: single-label if every training row has exactly one label."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
@@ -177,7 +180,7 @@ class Config(Columns):
 
 
 def make_config(flags: Mapping[str, Any], file: Path | None = None) -> Config:
-    from_file = _read_yaml(file) if file else {}
+    from_file = read_settings(file) if file else {}
     _check_keys(flags, "")
     if "epochs" in flags or "steps" in flags:
         # Either flag sets the run's length, in whichever way the file gave it.
@@ -195,7 +198,7 @@ def make_config(flags: Mapping[str, Any], file: Path | None = None) -> Config:
         raise UserError(f"{place}{key} cannot be {chosen[key]!r}: {problem}.") from None
 
 
-def _read_yaml(file: Path) -> dict[str, Any]:
+def read_settings(file: Path) -> dict[str, Any]:
     try:
         content = yaml.safe_load(file.read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:

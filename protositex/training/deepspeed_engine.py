@@ -37,6 +37,8 @@ class DeepSpeedEngine(Engine):
         self._engine, *_ = deepspeed.initialize(
             model=encoder, optimizer=optimizer, config=deepspeed_config(setup, encoder)
         )
+        # Left to itself, ZeRO links up only the first group's moments, and cannot find the rest.
+        self.start_moments(0)
 
     def forward(self, tokens: PackedTokens) -> Tensor:
         vectors: Tensor = self._engine(tokens)

@@ -13,6 +13,7 @@ class Notice:
     """A sentence for the user."""
 
     text: str
+    warning: bool = False
 
 
 @dataclass(frozen=True)

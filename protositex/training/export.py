@@ -1,16 +1,23 @@
 """Turns a learner's state into a model folder, with the scores that `evaluate` will give."""
 
+import random
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from protositex.classifier import Classifier
 from protositex.data.corpus import Corpus
 from protositex.data.seen import text_keys
 from protositex.description import DESCRIPTION
+from protositex.editing.carrying import carry_edits
 from protositex.evaluation.accuracy import Measures
-from protositex.folder import save
+from protositex.evaluation.evaluate import evaluate
+from protositex.folder import load, save
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import prediction_precision
+from protositex.reports.run import write_run_report
+from protositex.reports.survey import MOST_DOCUMENTS
+from protositex.training.events import Notice, Report
 from protositex.training.finishing import finish, measure_logits
 from protositex.training.judging import (
     classifier_of,
@@ -24,7 +31,9 @@ from protositex.training.passes import encode_together
 DOCUMENTS_AT_ONCE = 2048
 
 
-def write_model(learner: Learner, step: int, history: Sequence[Mapping[str, float]]) -> None:
+def write_model(
+    learner: Learner, step: int, history: Sequence[Mapping[str, float]], report: Report
+) -> None:
     """Every worker calls this and encodes its share; the leader saves the model."""
     job, team, corpora = learner.job, learner.team, learner.corpora
     sample = learner.encode(learner.corpus, job.samples.final) if job.samples.final else None
@@ -36,7 +45,9 @@ def write_model(learner: Learner, step: int, history: Sequence[Mapping[str, floa
         return encode_together(team, encoder, precision, corpus, indices)
 
     held_out = read(corpora["validation"], job.samples.validation)
-    finished = finish(learner.head, job.spec, sample, held_out, job.config.exemplars)
+    finished = finish(
+        learner.head, job.spec, sample, held_out, job.config.exemplars, learner.removed
+    )
 
     def score(split: str) -> Measures:
         if split == "validation" and len(held_out.examples) == job.split_sizes[split]:
@@ -55,20 +66,60 @@ def write_model(learner: Learner, step: int, history: Sequence[Mapping[str, floa
     if not team.leads:
         return
     classifier = classifier_of(learner, finished, encoder)
-    if needs_evidence(job.config):
-        measured = measure_evidence(learner, classifier, job.samples.final)
-        scores["validation"]["evidence"] = measured["evidence"]
-        scores["validation"]["prototypes"] = measured["prototypes"]
     classifier.training = {
         "run_id": job.run_id,
         "config": job.config.model_dump(mode="json"),
         "encoder_revision": job.encoder_revision,
         "data_fingerprint": job.fingerprint,
+        "trial": job.trial,
         "step": step,
         "scores": scores,
     }
     classifier.seen = {
         split: np.unique(text_keys(corpora[split].texts())) for split in ("train", "validation")
     }
-    with job.folder.model.writing(last=DESCRIPTION) as path:
-        save(classifier, path)
+    if job.source:
+        classifier = _succeed(
+            load(job.source.cached(), str(learner.device)), classifier, learner, report
+        )
+    if needs_evidence(job.config):
+        measured = measure_evidence(learner, classifier, job.samples.final)
+        validation = classifier.training["scores"]["validation"]
+        validation.update(evidence=measured["evidence"], prototypes=measured["prototypes"])
+    # The model comes last, since it marks the run as finished; and it comes whatever happens.
+    try:
+        if job.writes_report:
+            _write_report(learner, classifier, history)
+    finally:
+        with job.folder.model.writing(last=DESCRIPTION) as path:
+            save(classifier, path)
+
+
+def _succeed(source: Classifier, fresh: Classifier, learner: Learner, report: Report) -> Classifier:
+    """Gives the new model the edits of the one that it started from, and what that had seen."""
+    fresh.seen = {split: np.union1d(own, source.seen[split]) for split, own in fresh.seen.items()}
+    validation = learner.corpora["validation"].documents(learner.job.samples.validation)
+    carried, problems = carry_edits(source, fresh, validation)
+    for problem in problems:
+        report(Notice(problem, warning=True))
+    if carried is not fresh:
+        report(Notice("Carried the edits over. The final scores are those of the edited model."))
+        scores = {}
+        for split in fresh.training["scores"]:
+            documents = learner.corpora[split].documents(range(len(learner.corpora[split])))
+            scores[split] = evaluate(carried, documents, carried.cutoffs(), evidence=False)
+        carried.training = {**fresh.training, "scores": scores}
+    return carried
+
+
+def _write_report(
+    learner: Learner, classifier: Classifier, history: Sequence[Mapping[str, float]]
+) -> None:
+    train, validation = (
+        corpus.documents(
+            random.Random(0).sample(range(len(corpus)), min(len(corpus), MOST_DOCUMENTS))
+        )
+        for corpus in (learner.corpus, learner.corpora["validation"])
+    )
+    with learner.job.folder.report.writing() as path:
+        write_run_report(classifier, train, validation, history, path)

@@ -63,6 +63,8 @@ class Job:
     """The tokenised splits, which the trials of a search share."""
     encoder: Place | str
     """A folder, or a name on the model hub."""
+    source: Place | None
+    """The model that the run starts from."""
     run_id: str
     """Stays the same for as long as the data and the settings that shape the model do."""
     fingerprint: str
@@ -74,7 +76,14 @@ class Job:
     scarce_labels: list[str]
     split_sizes: dict[str, int]
     trial: int | None = None
-    """Its number in a search. A trial leaves checkpoints, and no model."""
+    """Its number in a search."""
+    won: bool = False
+    writes_report: bool = True
+
+    @property
+    def competes(self) -> bool:
+        """Until it has won, a trial can be stopped, reads no test split, and has no model."""
+        return self.trial is not None and not self.won
 
 
 def local_source(encoder: Place | str) -> Path | str:

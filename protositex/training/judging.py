@@ -51,7 +51,9 @@ def evaluate_state(learner: Learner, step: int) -> Evaluated:
     encoder = whole_encoder(learner) if needs_evidence(job.config) else None
 
     def judge() -> Evaluated:
-        finished = finish(learner.head, job.spec, sample, held_out, job.config.exemplars)
+        finished = finish(
+            learner.head, job.spec, sample, held_out, job.config.exemplars, learner.removed
+        )
         measures = finished.validation
         if encoder is not None:
             classifier = classifier_of(learner, finished, encoder)

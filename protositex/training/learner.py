@@ -12,6 +12,9 @@ from torch import Tensor, nn
 from protositex.data.batches import Layout, Targets, build_targets, deal, lay_out, pack_tokens
 from protositex.data.corpus import Corpus
 from protositex.data.tokenise import Example
+from protositex.description import read_edit_record
+from protositex.editing.inheriting import inherit_head
+from protositex.folder import load
 from protositex.model.attention_head import AttentionHead
 from protositex.model.clustering_loss import clustering_terms
 from protositex.model.encoded import Encoded
@@ -62,6 +65,7 @@ class Learner:
             self.corpora = {path.stem: Corpus(path) for path in folder.glob("*.arrow")}
         self.corpus = self.corpora["train"]
         self.encoder_source = local_source(job.encoder)
+        self.removed = read_edit_record(job.source.cached()).removed if job.source else None
         torch.manual_seed(config.seed)
         self.engine = _start_engine(self.pretrained_encoder(config.dropout), job)
 
@@ -89,11 +93,15 @@ class Learner:
         head, job = self.head, self.job
         if isinstance(head, PrototypeHead):
             head.standardise_on(self.encode(self.corpus, job.samples.statistics).vectors)
-        if isinstance(head, NearestHead) and job.scarce_labels:
+        new = (
+            inherit_head(head, job.spec, load(job.source.cached(), "cpu"))
+            if job.source
+            else job.spec.labels
+        )
+        scarce = [label for label in job.scarce_labels if label in new]
+        if isinstance(head, NearestHead) and scarce:
             names = self.encode(self.corpora["labels"], range(len(job.spec.labels)))
-            aim_prototypes(
-                head, self.encode(self.corpus, job.samples.scarce), names, job.scarce_labels
-            )
+            aim_prototypes(head, self.encode(self.corpus, job.samples.scarce), names, scarce)
 
     def seed_prototypes(self) -> None:
         head, job = self.head, self.job

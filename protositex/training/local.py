@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 def log_notices(event: Event) -> None:
     if isinstance(event, Notice):
-        logger.info(event.text)
+        logger.log(logging.WARNING if event.warning else logging.INFO, event.text)
 
 
 def train(
@@ -50,8 +50,10 @@ def train(
     chosen = make_config(settings, Path(config) if config else None)
     if (chosen.workers or 1) > 1 or chosen.zero_stage is not None or chosen.offload_optimizer:
         raise UserError("workers and DeepSpeed need Ray. Use the command `protositex train`.")
-    if "://" in f"{out}{chosen.encoder}":
-        raise UserError("a URI as `out` or `encoder` needs the command `protositex train`.")
+    if "://" in f"{out}{chosen.encoder}{chosen.start_from}":
+        raise UserError(
+            "a URI as `out`, `encoder` or `start_from` needs the command `protositex train`."
+        )
     splits = read_splits(data, chosen, chosen.seed, validation)
     hardware = local_hardware()
     with ExitStack() as stack:
@@ -61,6 +63,7 @@ def train(
         stack.enter_context(torch.random.fork_rng(devices=range(hardware.gpus)))
         one_device = replace(hardware, gpus=min(hardware.gpus, 1))
         job = Preparer(splits, folder, one_device).begin(chosen, Consent(overwrite, resume_changed))
+        job = replace(job, writes_report=out is not None)
         if not folder.holds_model_of(job.run_id):
             for sentence in describe(job):
                 report(Notice(sentence))

@@ -38,10 +38,10 @@ def fit(
         checkpoints = Checkpoints(job, learner, report, publish)
         standing = checkpoints.resume()
         _train(learner, standing, checkpoints, report, carry_on)
-        if job.trial is None:
+        if not job.competes:
             best_step = checkpoints.load_best(standing)
             report(Notice(f"Finishing the best state, that of step {best_step}."))
-            write_model(learner, best_step, standing.history)
+            write_model(learner, best_step, standing.history, report)
     except torch.OutOfMemoryError as error:
         raise UserError(
             f"a GPU ran out of memory. Run again with --accumulation {2 * job.setup.accumulation} "

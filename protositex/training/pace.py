@@ -4,6 +4,7 @@ import math
 import time
 
 from protositex.data.corpus import Corpus
+from protositex.reports.survey import MOST_DOCUMENTS
 from protositex.training.job import Job
 
 STEPS_BEFORE_FORECAST = 3
@@ -35,7 +36,7 @@ class Pace:
         return {"documents_per_second": len(batch) / seconds, "tokens_per_second": tokens / seconds}
 
     def seconds_left(self, done: int) -> float | None:
-        """For the remaining steps, and the passes that cluster, seed, evaluate and finish."""
+        """For the remaining steps, and the passes that cluster, seed, evaluate and report."""
         if self.steps_timed < STEPS_BEFORE_FORECAST:
             return None
         plan, samples, sizes = self.job.plan, self.job.samples, self.job.split_sizes
@@ -45,6 +46,7 @@ class Pace:
         read += evaluations * (len(samples.small) + len(samples.validation))
         read += len(samples.final) + (2 * len(samples.large) if done <= plan.warm_up_steps else 0)
         read += sizes["validation"] + sizes["test"]
+        read += sum(min(sizes[split], MOST_DOCUMENTS) for split in ("train", "validation"))
         documents = (plan.steps - done) * plan.batch_size + FORWARD_COST * read
         return documents * self.mean_tokens * self.seconds / self.tokens
 

@@ -36,6 +36,9 @@ class Plan:
         since = done - self.warm_up_steps
         return done == self.steps or (since > 0 and since % self.evaluation_steps == 0)
 
+    def evaluations_by(self, done: int) -> int:
+        return math.ceil((done - self.warm_up_steps) / self.evaluation_steps)
+
     def rate_factor(self, step: int) -> float:
         """A short linear rise, then a linear fall."""
         rise = max(round(RATE_WARM_UP * self.steps), 1)

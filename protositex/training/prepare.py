@@ -25,6 +25,7 @@ from protositex.training.judging import check_measurable
 from protositex.training.plan import make_plan
 from protositex.training.run_folder import Consent, RunFolder, begin_or_resume, recorded_settings
 from protositex.training.scarce_labels import find_scarce_labels, label_names
+from protositex.training.source import Source, open_source
 
 # The data's fingerprint covers how it was read. The rest change only rounding and dropout masks.
 FREE_ON_RESUME = {
@@ -35,6 +36,7 @@ FREE_ON_RESUME = {
     "max_failures",
     "offload_optimizer",
     "precision",
+    "start_from",
     "worker_cpus",
     "worker_gpus",
     "workers",
@@ -51,6 +53,7 @@ FIXED_ON_RESUME = {
     "prototype_size",
     "prototypes",
     "recipe",
+    "source",
     "space",
     "task",
     "window_tokens",
@@ -75,6 +78,8 @@ class Preparer:
     folder: RunFolder
     hardware: Hardware
     place_of: Callable[[str], Place] = DiskPlace.at
+    model_at: Callable[[str], Path] = Path
+    _source: Source | None = None
     _encoders: dict[str, _Encoder] = field(default_factory=dict)
     _corpora: dict[tuple[str, Segmenting], tuple[Place, float]] = field(default_factory=dict)
 
@@ -82,17 +87,28 @@ class Preparer:
         """The run to carry on in the folder, or a new one. `space` describes a search."""
         job = self.job(config, run_id="")
         settings = {k: v for k, v in _resume_settings(job).items() if k not in FREE_ON_RESUME}
+        settings["source"] = self._source and self._source.digest
         # Trials could not be compared if anything changed between them.
         fixed = FIXED_ON_RESUME if space is None else {*settings, "space"}
         run_id = begin_or_resume(self.folder, settings | {"space": space}, fixed, consent)
         return replace(job, run_id=run_id)
 
+    def completed(self, config: Config) -> Config:
+        """With folders as absolute paths, and the settings of the model that it starts from."""
+        if "encoder" in config.model_fields_set and Path(config.encoder).is_dir():
+            config = config.model_copy(update={"encoder": str(DiskPlace.at(config.encoder))})
+        if config.start_from is None:
+            return config
+        if self._source is None:
+            self._source = open_source(
+                self.model_at(config.start_from), self.folder.scratch / "source"
+            )
+        return self._source.complete(config)
+
     def job(self, config: Config, run_id: str, trial: int | None = None) -> Job:
-        splits, folder = self.splits, self.folder
+        splits, folder, config = self.splits, self.folder, self.completed(config)
         labels, multi_label = choices.choose_labels(config, splits.train)
         check_measurable(config, splits.validation)
-        if Path(config.encoder).is_dir():
-            config = config.model_copy(update={"encoder": str(DiskPlace.at(config.encoder))})
         encoder = self._encoder(config.encoder)
         if config.activation_checkpointing and not encoder.can_recompute:
             raise UserError(f"{config.encoder} cannot recompute activations. Use --accumulation.")
@@ -108,9 +124,10 @@ class Preparer:
             setup=choices.choose_setup(config, self.hardware, plan.batch_size * mean_tokens),
             samples=choices.choose_samples(splits, spec, plan, set(scarce), as_evaluated),
             folder=folder,
-            checkpoints=folder.checkpoints if trial is None else folder.trials / f"{trial:03d}",
+            checkpoints=folder.checkpoints_of(trial),
             corpora=corpora,
-            encoder=encoder.source,
+            encoder=self._source.place / "encoder" if self._source else encoder.source,
+            source=self._source.place if self._source else None,
             run_id=run_id,
             fingerprint=self._fingerprint,
             encoder_revision=encoder.revision,
@@ -131,7 +148,9 @@ class Preparer:
         if name not in self._encoders:
             source: Place | str = name
             revision = None
-            if "://" in name or Path(name).is_dir():
+            if self._source:
+                source = DiskPlace(self._source.path / "encoder")
+            elif "://" in name or Path(name).is_dir():
                 source = self.place_of(name)
             else:
                 # A run keeps the revision that it began with, whatever has been published since.

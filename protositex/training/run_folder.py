@@ -57,6 +57,9 @@ class RunFolder:
     def record(self) -> Place:
         return self.root / "run.json"
 
+    def checkpoints_of(self, trial: int | None) -> Place:
+        return self.checkpoints if trial is None else self.trials / f"{trial:03d}"
+
     def results(self) -> list[Place]:
         """The files that a finished run, or search, has written for people to read."""
         return [place for name in RESULTS if (place := self.root / name).exists()]
@@ -184,7 +187,7 @@ def _remove_progress(folder: RunFolder) -> None:
 def _list(keys: list[str], before: dict[str, Any], now: dict[str, Any]) -> str:
     changes = [
         f"other {key}"
-        if key in ("data", "labels", "space")
+        if key in ("data", "labels", "source", "space")
         else f"{key} {before[key]}, not {now[key]}"
         for key in keys
     ]

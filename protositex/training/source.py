@@ -1,0 +1,54 @@
+"""The finished model that a run starts from, and the settings that the run takes from it."""
+
+import hashlib
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from protositex.description import find_model, read_description
+from protositex.errors import UserError
+from protositex.places import Place
+from protositex.training.config import Config, make_config
+
+# These give the source's weights their meaning. How long and how fast to train is chosen anew.
+OF_THE_RECIPE = (
+    *("recipe", "context", "prototypes", "prototype_size", "exemplars", "heads", "similarity"),
+    *("initialiser", "mask_attention", "softmax_labels", "sum_and_clamp", "clamp_targets"),
+)
+OF_THE_TEXT = ("encoder", "language", "clause_tokens", "window_tokens")
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    place: Place
+    """A copy that the workers can reach, and that nobody replaces during the run."""
+    description: dict[str, Any]
+    digest: str
+
+    def complete(self, config: Config) -> Config:
+        """Fills in the source's settings where `config` names none."""
+        given, theirs = (
+            config.model_dump(exclude_unset=True),
+            self.description["training"]["config"],
+        )
+        if given.get("encoder", theirs["encoder"]) != theirs["encoder"]:
+            raise UserError("--from brings its own encoder. Leave --encoder out.")
+        same_recipe = given.get("recipe", theirs["recipe"]) == theirs["recipe"]
+        taken = {
+            key: theirs[key] for key in (*OF_THE_TEXT, *(OF_THE_RECIPE if same_recipe else ()))
+        }
+        if self.description["spec"]["multi_label"]:
+            taken["task"] = "multi-label"
+        return make_config(taken | given)
+
+
+def open_source(path: Path, place: Place) -> Source:
+    folder = find_model(path)
+    description, digest = read_description(folder), hashlib.sha256()
+    for file in sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]):
+        digest.update(file.read_bytes())
+    with place.writing() as copy:
+        shutil.copytree(folder, copy, copy_function=shutil.copyfile)
+    return Source(folder, place, description, digest.hexdigest())

@@ -1,0 +1,68 @@
+"""`train --from`: what a new model takes over from the one before it."""
+
+import pytest
+from support import FAST, Interruption, interrupt_at, make_rows
+
+import protositex
+from protositex import UserError
+from protositex.training.events import Notice
+
+BRIEF = {**FAST, "steps": 12, "learning_rate": 1e-4}
+GARAGE = ["the garage was full", "the garage was so full", "the garage was too full"]
+
+
+def macro_f1(classifier, data):
+    return classifier.evaluate(data / "test.jsonl", evidence=False)["overall"]["macro_f1"]
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper", "baseline"])
+def test_a_few_steps_keep_what_the_source_had_learned(trained, encoder, data, recipe):
+    rows = make_rows(120, 7, "week2")
+    again = protositex.train(rows, start_from=trained(recipe), **BRIEF)
+    anew = protositex.train(rows, encoder=encoder, recipe=recipe, **BRIEF)
+    assert again.training["config"]["recipe"] == recipe
+    assert macro_f1(again, data) > max(macro_f1(anew, data) + 0.1, 0.8)
+    assert set(protositex.load(trained(recipe)).seen["train"]) < set(again.seen["train"])
+
+
+def test_new_labels_are_learned_and_edits_are_carried_over(tmp_path, model, data):
+    food = [one for one in model.prototypes if one.label == "food"]
+    gone = food[0].exemplars[0]
+    staff = next(one for one in model.prototypes if one.label == "staff")
+    edits = {
+        "remove_exemplars": [gone.id],
+        "rename": {staff.id: "the people"},
+        "add": [{"label": "parking", "examples": GARAGE}],
+    }
+    protositex.save(protositex.edit(model, edits), tmp_path / "edited")
+
+    # This week's export has new ids and a new label, and has lost an old one.
+    rows = [
+        {"text": row["text"], "labels": [own for own in row["labels"] if own != "staff"]}
+        for row in make_rows(200, 0)
+    ]
+    rows += [
+        {"text": f"{row['text']} the sauna was hot.", "labels": [*row["labels"], "spa"]}
+        for row in rows[:60]
+    ]
+    events, out = [], tmp_path / "next"
+    again = protositex.train(
+        rows, out, start_from=tmp_path / "edited", report=events.append, steps=120, **FAST
+    )
+
+    assert set(again.labels) == {"food", "room", "spa", "parking"}
+    assert again.predict("the sauna was hot.")[0]["labels"] == ["spa"]
+    assert "parking" in again.predict(GARAGE[0])[0]["labels"]
+    for file in [out / "report.html", *(out / "model").glob("*.json")]:
+        assert gone.text.rstrip(".,") not in file.read_text()
+    warnings = [one.text for one in events if isinstance(one, Notice) and one.warning]
+    assert len(warnings) == 1 and "the people" in warnings[0]
+
+
+def test_a_run_does_not_resume_from_another_source(tmp_path, trained, data):
+    with pytest.raises(Interruption):
+        protositex.train(data, tmp_path, start_from=trained(), report=interrupt_at(11), **BRIEF)
+    with pytest.raises(UserError, match="other source"):
+        protositex.train(data, tmp_path, start_from=trained(multi_label=False), **BRIEF)
+    with pytest.raises(UserError, match="Leave --encoder out"):
+        protositex.train(data, start_from=trained(), encoder="another", **BRIEF)
