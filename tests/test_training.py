@@ -219,6 +219,15 @@ def test_each_epoch_holds_each_document_once():
     assert order[:10] != order[10:]
 
 
+def test_without_alternation_the_prototypes_move_in_classification_steps(tmp_path, encoder, data):
+    with prepared(data, tmp_path, encoder=encoder, alternate=False) as job:
+        learner = Learner(job)
+        before = learner.head.prototypes.clone()
+        learner.classify(0)
+    assert not any(map(job.plan.clustering_steps_before, range(job.plan.steps)))
+    assert (learner.head.prototypes - before).abs().max() > 1e-6
+
+
 def test_hours_on_a_cpu_bring_the_name_of_a_smaller_encoder(tmp_path, encoder, data):
     with prepared(data, tmp_path, encoder=encoder) as job:
         forecasts = []

@@ -115,6 +115,8 @@ class Config(Columns):
     """Weights of proximity, load balance with diversity, and classification, when clustering."""
     warm_up: Fraction = 0.2
     """The share of the steps taken before the prototypes are seeded."""
+    alternate: bool = True
+    """If not, there are no clustering phases, and the prototypes learn along with the head."""
     classification_steps: PositiveInt | None = None
     """The length of a classification phase. Default: 100, or less in a short run."""
     clustering_steps: PositiveInt | None = None

@@ -73,7 +73,7 @@ class Learner:
         dropout = HEAD_DROPOUT if config.dropout is None else config.dropout
         self.head = build_head(job.spec, self.engine.encoder.size, dropout).to(self.device)
         parameters = dict(self.head.named_parameters())
-        prototypes = parameters.pop("prototypes", None)
+        prototypes = parameters.pop("prototypes", None) if config.alternate else None
         self.head_parameters = list(parameters.values())
         self.optimizers = {"head": adamw(self.head_parameters, config.weight_decay, HEAD_EPSILON)}
         if prototypes is not None:
@@ -132,7 +132,7 @@ class Learner:
         head.load_state_dict(state)
 
     def classify(self, step: int) -> dict[str, float]:
-        """A classification step: everything but the prototypes moves."""
+        """A classification step: everything moves but, if phases alternate, the prototypes."""
         job, head = self.job, self.head
         # Seeding each step afresh means that a checkpoint needs no random state.
         entropy = np.random.SeedSequence([job.config.seed, 2, step, self.team.rank])

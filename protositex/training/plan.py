@@ -86,6 +86,6 @@ def make_plan(config: Config, documents: int, has_prototypes: bool) -> Plan:
         steps=steps,
         warm_up_steps=warm_up_steps,
         phase_steps=phase_steps,
-        clustering_steps=clustering_steps if has_prototypes else 0,
+        clustering_steps=clustering_steps if has_prototypes and config.alternate else 0,
         evaluation_steps=phase_steps * phases_between_evaluations,
     )

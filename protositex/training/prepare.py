@@ -44,6 +44,7 @@ FREE_ON_RESUME = {
 }
 # A checkpoint's tensors have their shapes and meaning from these.
 FIXED_ON_RESUME = {
+    "alternate",
     "clause_tokens",
     "encoder",
     "encoder_revision",

@@ -84,10 +84,13 @@ def loss_weights(config: Config, has_spans: bool) -> tuple[Space, list[str]]:
     """The weights that can matter, and a word on those that cannot."""
     if config.recipe == "baseline":
         return {}, ["The baseline has one loss, so alphas and lambdas are not searched."]
+    idle = {}
+    if not config.alternate:
+        idle["alphas"] = "With no alternation there is no clustering loss"
     if not has_spans:
-        word = "No training row has spans, so only the document loss exists: lambdas are left out."
-        return {"alphas": Simplex()}, [word]
-    return {"alphas": Simplex(), "lambdas": Simplex()}, []
+        idle["lambdas"] = "No training row has spans, so only the document loss exists"
+    space: Space = {key: Simplex() for key in PAPER_WEIGHTS if key not in idle}
+    return space, [f"{reason}: {key} are left out." for key, reason in idle.items()]
 
 
 def first_points(space: Space, config: Config, defaults: Config) -> dict[str, Settings]:
