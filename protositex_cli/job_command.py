@@ -63,9 +63,10 @@ def parse_command(words: list[str]) -> Command:
         batch.check_arguments(arguments)
         return Command(name, {"--workers": batch.ALL} | given)
     config = train.configure(arguments)({})
-    _refuse_secret(config.encoder)
-    # A model to start from has its encoder in it.
-    return Command(name, given if "--from" in given else given | {"--encoder": config.encoder})
+    # Either may come from the config file. A model to start from has its encoder in it.
+    source = {"--from": config.start_from} if config.start_from else {"--encoder": config.encoder}
+    _refuse_secret(*source.values())
+    return Command(name, given | source)
 
 
 def stage_command(

@@ -122,7 +122,8 @@ def check_output(out: Path | str | None, suffix: str, source: Path | str | None)
     """Refuses, before any work is done, an output that would be mislabelled or destroy input."""
     if out is None:
         return
-    if not str(out).lower().endswith(suffix) or Path(out).is_dir():
+    is_folder = str(out).count("/") < 3 if is_s3(out) else Path(out).is_dir()
+    if not str(out).lower().endswith(suffix) or is_folder:
         raise UserError(f"--out must be a file whose name ends in {suffix}, and {out} is not.")
     # As paths, two URIs compare just as well.
     if source and Path(source).resolve() in (Path(out).resolve(), Path(out).resolve().parent):

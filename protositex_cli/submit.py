@@ -122,7 +122,8 @@ def _check(client: "JobSubmissionClient", needs: "Needs", env: dict[str, str]) -
     verdict = preflight.read_verdict(client.get_job_logs(job))
     if verdict is None:
         raise UserError(
-            "the cluster could not run the check. Its nodes need ProtoSiTex's dependencies.\n"
+            "the cluster could not run the check. Start Ray on each node with `python` on the "
+            "PATH, from an environment that has ProtoSiTex's dependencies.\n"
             f"{COLOURS.sub('', ended.message or '')}"
         )
     if verdict.problem:

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
@@ -69,8 +70,7 @@ def score_files(
         ray.data.from_items(files, override_num_blocks=len(files))
         # Readers reserve no CPU, or a pool that took them all would wait for ever.
         .map_batches(
-            _read,
-            fn_args=[columns],
+            partial(_read, columns=columns),
             batch_format="pyarrow",
             num_cpus=0,
             compute=TaskPoolStrategy(READERS),
@@ -84,8 +84,9 @@ def score_files(
             compute=ActorPoolStrategy(min_size=1, initial_size=pool.first, max_size=pool.most),
         )
     )
+    batches: Iterable[pa.Table] = scored.iter_batches(batch_size=None, batch_format="pyarrow")
     with _user_errors():
-        for batch in scored.iter_batches(batch_size=None, batch_format="pyarrow"):
+        for batch in batches:
             for lines in batch["lines"].to_pylist():
                 yield from lines
 

@@ -6,7 +6,6 @@ Whoever may use a cluster can read each job's command line and environment.
 import os
 import re
 import shutil
-import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -59,8 +58,3 @@ def copy_code(folder: Path) -> None:
         assert spec and spec.origin
         litter = shutil.ignore_patterns("__pycache__", ".*")
         shutil.copytree(Path(spec.origin).parent, folder / name, ignore=litter)
-
-
-def put_python_on_path() -> None:
-    """Runs on the cluster, so that a job's `python` is Ray's own, even in an inactive venv."""
-    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

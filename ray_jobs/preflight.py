@@ -139,9 +139,8 @@ def _check_mlflow(needs: Needs) -> list[str]:
     client, experiment = open_experiment()
     artifacts = client.get_experiment(experiment).artifact_location
     get_artifact_repository(artifacts, tracking_uri()).list_artifacts("protositex-probe")
-    if tracking_uri().startswith("sqlite:"):
-        return [f"The run is recorded on the head, in {without_secrets(tracking_uri())}."]
-    return [f"The run is recorded at {without_secrets(tracking_uri())}."]
+    where = "on the head's own disk, in" if tracking_uri().startswith("sqlite:") else "at"
+    return [f"The run is recorded {where} {without_secrets(tracking_uri())}."]
 
 
 if __name__ == "__main__":

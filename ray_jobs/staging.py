@@ -81,7 +81,7 @@ def _stage(kind: str, folder: Path, files: list[Path], staging: Place) -> str:
     digests = {file.relative_to(folder).as_posix(): _digest(file) for file in sorted(files)}
     name = f"{kind}-{hashlib.sha256(repr(digests).encode()).hexdigest()[:20]}"
     record = staging / f"{name}.json"
-    if not record.exists():
+    if not (record.exists() and (staging / name).exists()):
         size = sum(file.stat().st_size for file in files)
         logger.info("Staging %s (%.1f MB).", files[0] if kind == "file" else folder, size / 1e6)
         _copy(folder, files, staging / name)

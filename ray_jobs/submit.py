@@ -21,6 +21,7 @@ from ray_jobs.job_settings import copy_code, holds_secret
 
 SECONDS_BETWEEN_LOOKS = 0.5
 LOOPBACK_HOSTS = "127.0.0.1,localhost,::1"
+CHATTY_LOGGERS = ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk")
 
 
 @contextmanager
@@ -36,8 +37,8 @@ def jobs_client(address: str) -> Iterator[JobSubmissionClient]:
     # The token for a tunnel on this machine must not go through the user's web proxy.
     if (direct := os.environ.get("no_proxy") or os.environ.get("NO_PROXY")) != "*":
         os.environ["no_proxy"] = ",".join(filter(None, [direct, LOOPBACK_HOSTS]))
-    for name in ("dashboard_sdk", "job.sdk"):
-        logging.getLogger(f"ray.dashboard.modules.{name}").setLevel(logging.WARNING)
+    for name in CHATTY_LOGGERS:
+        logging.getLogger(name).setLevel(logging.WARNING)
     try:
         yield JobSubmissionClient(address)
     except AuthenticationError:
@@ -62,11 +63,7 @@ def start(client: JobSubmissionClient, name: str, words: list[str], env: dict[st
             # With `exec`, no shell stands between the command and the signal to stop.
             entrypoint=shlex.join(["exec", "python", "-m", *words]),
             submission_id=f"{name}-{uuid.uuid4().hex[:10]}",
-            runtime_env={
-                "working_dir": folder,
-                "env_vars": env,
-                "worker_process_setup_hook": "ray_jobs.job_settings.put_python_on_path",
-            },
+            runtime_env={"working_dir": folder, "env_vars": env},
         )
 
 

@@ -63,6 +63,7 @@ def test_a_large_output_appears_only_when_it_is_whole(tmp_path, s3_folder, monke
         ("FILE --workers 2", "needs a FILE and an --out"),
         ("FILE --workers 2 --out OUT --device cuda:1", "`cpu` or `cuda`"),
         ("FILE --workers 2 --out OUT --threshold fod=0.4", "Did you mean 'food'"),
+        ("FILE --workers 2 --out s3://o.jsonl", "must be a file"),
         ("DATA --workers 2 --out OUT", "several splits"),
         ("s3://bucket/texts/ --workers 2 --out s3://bucket/texts/o.jsonl", "into, the input"),
     ],

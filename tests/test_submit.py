@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 import yaml
+from servers import free_port
 
+import protositex
 from protositex.errors import UserError
 from protositex.model.pretrained import load_encoder, load_tokenizer
 from protositex_cli.job_command import parse_command, stage_command
@@ -85,6 +87,13 @@ def test_a_hub_encoder_stays_at_the_revision_first_staged(tmp_path, data, encode
     assert submit_after_publishing("b" * 40, "other").endswith("b" * 40)
 
 
+def test_a_model_to_start_from_is_staged_in_place_of_an_encoder(tmp_path, data, trained):
+    (tmp_path / "c.yaml").write_text(f"start_from: {trained()}\n")
+    words, _ = staged("train", data, "--out", tmp_path / "run", "--config", tmp_path / "c.yaml")
+    assert protositex.load(value_of("--from", words)).labels == ["food", "room", "staff"]
+    assert "--encoder" not in " ".join(words)
+
+
 def test_the_encoders_of_a_space_are_staged_too(tmp_path, data, encoder):
     (tmp_path / "space.yaml").write_text(f"prototypes: [2, 4]\nencoder: [{encoder}, s3://b/e]\n")
     flags = ["--out", tmp_path / "run", "--encoder", encoder, "--space", tmp_path / "space.yaml"]
@@ -144,3 +153,11 @@ def test_the_check_names_what_a_node_lacks(tmp_path):
     assert "a disk that all nodes share" in problem(witness=str(tmp_path / "unseen"))
     assert "nothing at /nowhere" in problem(reads=["/nowhere"])
     assert "cannot write to" in problem(out_folder=str(tmp_path / "file" / "run"))
+
+
+def test_the_check_finds_a_tracker_that_is_down_and_hides_its_password(tmp_path, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:hunter2@127.0.0.1:{free_port()}")
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    problem = check_cluster(Needs(out_folder=str(tmp_path), tracker=True)).problem
+    assert "the head cannot use MLflow" in problem and "127.0.0.1" in problem
+    assert "hunter2" not in problem
