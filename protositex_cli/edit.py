@@ -84,6 +84,8 @@ def _show_changes(console: "Console", source: "Classifier", edited: "Classifier"
             console.print(prototype_view(one))
     if entry["disable"]:
         console.print(printable(f"Disabled {', '.join(entry['disable'])}."))
+    if entry["remove_exemplars"]:
+        console.print(printable(f"Removed the text of {', '.join(entry['remove_exemplars'])}."))
     if "scores" in entry:
         _show_scores(console, entry)
     elif entry["changed"]:

@@ -42,10 +42,13 @@ def edit(
         part.prototype = replace(part.prototype, name=name, renamed=True)
     for part in [_find(draft, one, "disable") for one in dict.fromkeys(request.disable)]:
         _disable(draft, part)
+    for part in [_find(draft, one, "enable") for one in dict.fromkeys(request.enable)]:
+        _enable(draft, part)
     entry = new_entry(
         draft,
         rename=dict(request.rename),
         disable=list(request.disable),
+        enable=list(request.enable),
         remove_exemplars=list(request.remove_exemplars),
     )
     quotes_removed = remove_documents(draft, request.remove_exemplars)
@@ -76,6 +79,15 @@ def _disable(draft: Draft, part: Part) -> None:
         draft.drop(part)
     elif not part.disabled:
         part.disabled = True
+        draft.touch(part)
+
+
+def _enable(draft: Draft, part: Part) -> None:
+    if part.disabled and not part.prototype.exemplars:
+        # Its vector is all that is left of removed exemplars.
+        draft.drop(part)
+    elif part.disabled:
+        part.disabled = False
         draft.touch(part)
 
 

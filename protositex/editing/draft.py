@@ -95,7 +95,7 @@ class Draft:
         live = dict.fromkeys(part.prototype.label for part in parts if not part.disabled)
         groups: list[str | None] = [None]
         if isinstance(self.head, NearestHead):
-            groups = [*{**dict.fromkeys(self.trained_labels), **live}]
+            groups = list(dict.fromkeys([*self.trained_labels, *live]))
         if empty := [group for group in groups if group not in live]:
             raise UserError(
                 f"these edits would leave {empty[0] or 'the model'} with no prototype. Spare one"

@@ -36,7 +36,7 @@ def remove_documents(draft: Draft, ids: Collection[str]) -> Callable[[str], bool
         )
     removed.ids.update(ids)
     quotes = _quotation_test(texts)
-    others = set()
+    others: set[str] = set()
     for part in list(draft.parts.values()):
         prototype = part.prototype
         gone = [one for one in prototype.exemplars if quotes(one.text)]

@@ -46,6 +46,7 @@ class Edits(BaseModel):
 
     rename: dict[str, Word] = {}
     disable: list[str] = []
+    enable: list[str] = []
     remove_exemplars: list[str] = []
     add: list[Addition] = []
 
@@ -64,6 +65,8 @@ def read_edits(source: EditSource) -> Edits:
         raise UserError(f"{place}: {_first_problem(error)}") from None
     if edits == Edits():
         raise UserError(f"{place}: nothing to do. Use {', '.join(Edits.model_fields)}.")
+    if both := set(edits.disable) & set(edits.enable):
+        raise UserError(f"{place}: {min(both)!r} is under both disable and enable. Keep one.")
     return edits
 
 

@@ -14,12 +14,14 @@ from protositex.model.scores import Head
 MOST_CLAUSES = 20_000
 # Added to each variance, in units of their mean, so that noise is not blown up.
 SHRINKAGE = 2.0
+# Even clauses with no label count a little, or all that they share would pass for a topic.
+LEAST_WEIGHT = 0.1
 
 
 def fit_whitening(head: Head, sample: Encoded) -> tuple[Tensor, Tensor, Tensor]:
     """The centre, the whitening matrix, and the mean square of a unit vector along each axis.
 
-    A clause weighs as much as the head is sure of a label for it. So what the known labels vary
+    A clause weighs more the surer the head is of a label for it. So what the known labels vary
     in is damped, and a topic that is common but has no label yet still stands out.
     """
     sureness = [
@@ -27,7 +29,7 @@ def fit_whitening(head: Head, sample: Encoded) -> tuple[Tensor, Tensor, Tensor]:
         for _, scores in sample.scored(head)
     ]
     stride = -(-len(sample.vectors) // MOST_CLAUSES)
-    vectors, weights = sample.vectors[::stride], torch.cat(sureness)[::stride] + 1e-6
+    vectors, weights = sample.vectors[::stride], torch.cat(sureness)[::stride] + LEAST_WEIGHT
     weights = weights / weights.sum()
     centre = weights @ vectors
     covariance = ((vectors - centre).T * weights) @ (vectors - centre)

@@ -94,7 +94,7 @@ class NearestHead(PrototypeHead):
     @torch.no_grad()
     def shift_biases(self, shifts: Tensor) -> None:
         shifts = shifts.to(self.offset)
-        self.offset += shifts
+        self.offset.add_(shifts)
         if self.added_rows is not None and self.added_scales is not None:
             self.added_scales[:, 1] += shifts[self.added_rows // self.active.shape[1]]
 
