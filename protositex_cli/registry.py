@@ -159,7 +159,7 @@ def _history(arguments: argparse.Namespace) -> None:
     if arguments.entry is None:
         _show(arguments, record, history_view(record))
         return
-    event = next((one for one in record["events"] if one["entry"] == arguments.entry), {})
+    event = {one["entry"]: one for one in record["events"]}.get(arguments.entry, {})
     if not event.get("comparison"):
         raise UserError(
             f"entry {arguments.entry} has no comparison. Name a promotion or a refusal."

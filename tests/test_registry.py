@@ -124,6 +124,18 @@ def test_promote_refuse_roll_back_and_tell_the_story(client, name, held_out, cal
     assert "Refused" in call("registry", "history", name, "--entry", 2)[1]
 
 
+def test_with_nothing_configured_the_users_own_store_serves(
+    trained, held_out, tmp_path, monkeypatch, call
+):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.chdir(tmp_path)
+    code, out, error = call("registry", "register", trained(), "--name", "own")
+    assert (code, out) == (0, "1\n"), error
+    assert call("registry", "promote", "own", 1, "--data", held_out)[0] == 0
+    assert call("predict", "models:/own@champion", "--text", TEXTS[0])[0] == 0
+    assert not list(tmp_path.iterdir()) and "MLFLOW_TRACKING_URI" not in os.environ
+
+
 def test_a_first_version_must_meet_its_floors(client, name, held_out, s3_folder, call):
     s3.upload(held_out, f"{s3_folder}/new.jsonl")
     flags = "--data", f"{s3_folder}/new.jsonl", "--floor", "macro_f1=90", "--json"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from itertools import compress
 from typing import Any, TypedDict
 
 import numpy as np
@@ -133,7 +134,7 @@ def _without(document: Document, retired: Sequence[str]) -> Document:
 
 
 def _columns(decisions: np.ndarray, own: Sequence[str], labels: Sequence[str]) -> np.ndarray:
-    return label_matrix([[own[at] for at in np.flatnonzero(row)] for row in decisions], labels)
+    return label_matrix([list(compress(own, row)) for row in decisions], labels)
 
 
 def _macro_f1_gain(gold: np.ndarray, old: np.ndarray, new: np.ndarray) -> dict[str, float]:

@@ -3,7 +3,8 @@
 import os
 import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from protositex.errors import UserError
 from tracking import ledger, served_model
 from tracking.lifecycle import RUN_TAG
 from tracking.registry import ensure_registered, reaching_registry
-from tracking.store import open_experiment
+from tracking.store import open_experiment, tracking_uri
 
 # Or MLflow would pack the lock file of whatever project lies in the current directory.
 os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
@@ -60,7 +61,7 @@ def register(folder: Path, name: str, description: str | None = None) -> ModelVe
     with reaching_registry():
         client, experiment_id = open_experiment()
     classifier = protositex.load(folder, "cpu")
-    with reaching_registry(), tempfile.TemporaryDirectory(prefix="protositex-") as scratch:
+    with reaching_registry(), _as_default_store(), tempfile.TemporaryDirectory() as scratch:
         run = _training_run(client, classifier)
         run_id = run.run_id if run else None
         logged = client.create_logged_model(
@@ -85,6 +86,18 @@ def register(folder: Path, name: str, description: str | None = None) -> ModelVe
             description=description,
             model_id=logged.model_id,
         )
+
+
+@contextmanager
+def _as_default_store() -> Iterator[None]:
+    """In making a version, MLflow opens a client of its own, on the current directory if let."""
+    before = os.environ.get("MLFLOW_TRACKING_URI")
+    os.environ["MLFLOW_TRACKING_URI"] = tracking_uri()
+    try:
+        yield
+    finally:
+        if not before:
+            del os.environ["MLFLOW_TRACKING_URI"]
 
 
 def _training_run(client: MlflowClient, classifier: Classifier) -> RunInfo | None:

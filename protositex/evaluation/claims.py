@@ -36,7 +36,7 @@ def claims_of(
     for example, decided in zip(one.encoded.examples, one.decisions, strict=True):
         rows = slice(start, start + len(example.starts))
         bounds = list(zip(example.starts, example.ends, strict=True))
-        for column in np.flatnonzero(decided):
+        for column in np.flatnonzero(decided).tolist():
             label, strongest = labels[column], int(logits[rows, column].argmax())
             inside = {at for at, own in enumerate(example.clause_labels) if label in own}
             # A document with no labels needs no spans to say that no clause has one.

@@ -49,7 +49,7 @@ def chances_of_drop(gold: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.nd
         _chance_of_drop(*columns, generator, swaps)
         for columns in zip(gold.T, old.T, new.T, strict=True)
     ]
-    return np.minimum(np.array(chances) * tested, 1)
+    return np.array([min(chance * tested, 1.0) for chance in chances])
 
 
 def _chance_of_drop(
