@@ -1,0 +1,1 @@
+"""The optional steps that ask an LLM: labelling clauses, and naming prototypes."""
