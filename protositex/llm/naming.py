@@ -79,7 +79,7 @@ def name_prototypes(
         if not isinstance(answer := answers[one.id], Failure):
             named[one.id] = replace(one, summary=answer["summary"])
             if replace_names or not one.renamed:
-                named[one.id] = replace(one, **answer, renamed=False)
+                named[one.id] = replace(named[one.id], name=answer["name"], renamed=False)
                 renamed.append(one.id)
     named |= _told_apart([named[key] for key in renamed])
 
