@@ -1,0 +1,22 @@
+# The main table: does `default` beat the black box?
+settings: {encoder: sentence-transformers/all-MiniLM-L6-v2}
+seeds: [0, 1, 2]
+rows:
+  roast-hotels-sentiment: {}
+  roast-hotels-sentiment+spans: {set: roast-hotels-sentiment, spans: true}
+  roast-hotels: {}
+  roast-hotels+spans: {set: roast-hotels, spans: true}
+  tweeteval-emotion: {}
+  imdb: {train: 4000, seeds: [0]}
+  banking77: {seeds: [0]}
+  goemotions: {train: 10000, seeds: [0]}
+recipes:
+  # As shipped: one set of defaults for all data, which take 900 to 1,500 steps here at 1e-4.
+  default: {}
+  baseline: &candidates
+    - {}
+    - {learning_rate: 2.0e-4}
+    - {learning_rate: 2.0e-4, steps: 2500}
+    - {steps: 5000}
+  default-tuned: *candidates
+  paper: {}

@@ -1,0 +1,42 @@
+"""The Friedman test, and Nemenyi's for each pair, on a score by block and recipe."""
+
+from collections.abc import Sequence
+from typing import TypedDict
+
+import numpy as np
+from scipy import stats
+
+LEVEL = 0.05
+
+
+class Ranking(TypedDict):
+    blocks: int
+    friedman_statistic: float
+    friedman_p: float
+    mean_ranks: dict[str, float]
+    """The best is 1."""
+    critical_difference: float
+    nemenyi_p: dict[str, dict[str, float]]
+
+
+def rank(scores: np.ndarray, recipes: Sequence[str]) -> Ranking | None:
+    """None where the test is undefined: under two blocks or three recipes, or nothing but ties."""
+    blocks, count = scores.shape
+    if blocks < 2 or count < 3 or not np.ptp(scores, axis=1).any():
+        return None
+    friedman = stats.friedmanchisquare(*scores.T)
+    ranks = stats.rankdata(-scores, axis=1).mean(0)
+    scale = np.sqrt(count * (count + 1) / (12 * blocks))
+    spread = stats.studentized_range(count, np.inf)
+    chances = spread.sf(np.abs(ranks[:, None] - ranks) / scale).tolist()
+    return Ranking(
+        blocks=blocks,
+        friedman_statistic=float(friedman.statistic),
+        friedman_p=float(friedman.pvalue),
+        mean_ranks=dict(zip(recipes, ranks.tolist(), strict=True)),
+        critical_difference=float(spread.isf(LEVEL) * scale),
+        nemenyi_p={
+            recipe: dict(zip(recipes, row, strict=True))
+            for recipe, row in zip(recipes, chances, strict=True)
+        },
+    )
