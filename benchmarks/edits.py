@@ -7,6 +7,7 @@ holds the encoder still, and trains only the head.
 """
 
 import argparse
+import copy
 import random
 import statistics
 from dataclasses import replace
@@ -80,9 +81,10 @@ def planted_shortcut(
         for one in splits.train
     ]
     model = model_in(out, train, splits.validation, epochs=2, **settings)
-    exposed = [one for one in model.prototypes if PHRASE in (x.text for x in one.exemplars)]
+    exposed = [one for one in model.prototypes if any(PHRASE in x.text for x in one.exemplars)]
     for one in exposed:
-        print(f"{one.id} ({one.name}): the phrase is 1 of its {len(one.exemplars)} exemplars")
+        count = sum(PHRASE in x.text for x in one.exemplars)
+        print(f"{one.id} ({one.name}): the phrase is in {count} of {len(one.exemplars)} exemplars")
     if not exposed:
         print("No prototype shows the phrase, so there is none to disable.")
         return
@@ -91,7 +93,10 @@ def planted_shortcut(
     clean = np.array([LABEL not in document.labels for document in documents])
     plain = read_once(model, documents)
     planted = read_once(model, [with_phrase(x) for x in documents if LABEL not in x.labels])
-    for name, one in (("before", model), ("after", edited)):
+    # For comparison: the prototypes are gone, and their clauses go to the next nearest.
+    deleted = replace(edited, head=copy.deepcopy(edited.head))
+    deleted.head.disabled = None
+    for name, one in (("before", model), ("disabled", edited), ("merely deleted", deleted)):
         column, threshold = one.labels.index(LABEL), one.thresholds[LABEL]
         scores = scores_of(one, plain)
         alone = scores[clean, column] >= threshold

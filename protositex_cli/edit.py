@@ -102,6 +102,9 @@ def _show_scores(console: "Console", entry: dict[str, Any]) -> None:
     columns = {"before": before | {"unseen_labels": []}, "after": after}
     console.print("", measures_view(columns), "")
     for label in entry["changed"]:
+        if label not in after["per_label"]:
+            console.print(printable(f"No document has {label}, so these scores leave it out."))
+            continue
         old, new = (100 * one["per_label"].get(label, {"f1": 0})["f1"] for one in (before, after))
         console.print(printable(f"F1 of {label}: {old:.1f} before, {new:.1f} after."))
     if entry["refitted"]:

@@ -12,6 +12,7 @@ from protositex.classifier import Classifier
 from protositex.data.batches import label_matrix
 from protositex.data.documents import Document
 from protositex.data.seen import text_keys
+from protositex.evaluation.accuracy import Measures
 from protositex.evaluation.thresholds import fit_thresholds
 from protositex.model.nearest_head import NearestHead
 from protositex.training.finishing import measure_logits
@@ -52,10 +53,20 @@ def refit(
     return {
         "refitted": [edited.labels[column] for column in columns],
         "scores": {
-            name: measure_logits(model.head, model.spec, model.cutoffs(), logits, gold_labels)
+            name: _measure(model, logits, gold_labels)
             for name, model, logits in (("before", source, before), ("after", edited, after))
         },
     }
+
+
+def _measure(model: Classifier, logits: np.ndarray, gold: Sequence[Sequence[str]]) -> Measures:
+    """Documents that never have an added label were not labelled for it, and cannot judge it."""
+    unjudged = set(model.edits.added_labels).difference(*gold) if model.spec.multi_label else ()
+    logits = np.where([label in unjudged for label in model.labels], -np.inf, logits)
+    measures = measure_logits(model.head, model.spec, model.cutoffs(), logits, gold)
+    for label in unjudged:
+        del measures["per_label"][label]
+    return measures
 
 
 def _refittable(edited: Classifier, changed: Collection[str], gold: np.ndarray) -> list[int]:

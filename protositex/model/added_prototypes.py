@@ -13,7 +13,7 @@ from protositex.model.scores import Head
 
 MOST_CLAUSES = 20_000
 # Added to each variance, in units of their mean, so that noise is not blown up.
-SHRINKAGE = 2.0
+SHRINKAGE = 1.0
 # Even clauses with no label count a little, or all that they share would pass for a topic.
 LEAST_WEIGHT = 0.1
 
