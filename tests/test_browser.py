@@ -193,6 +193,13 @@ def test_versus_marks_the_closest_clause_and_says_how_far_it_fell_short(visit, s
     expect(page.locator(".contrast dt")).to_contain_text([SOUP, "the bed was so loud."])
 
 
+def test_a_label_s_button_puts_that_label_first_in_a_shared_clause(visit, stored):
+    page = visit(explanations_page(stored.explain(SOUP, thresholds=0), stored.labels))
+    for label in stored.labels:
+        page.locator(".claims button", has_text=label).click()
+        expect(page.locator("#reason h3").first).to_contain_text(label)
+
+
 def test_ten_thousand_documents_are_drawn_a_page_at_a_time(visit, stored):
     few = stored.explain(DOCUMENTS)
     records = [few[at % len(few)] | {"id": f"copy-{at}"} for at in range(10_000)]

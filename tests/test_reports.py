@@ -159,6 +159,13 @@ def test_no_row_is_blamed_for_a_label_that_the_model_has_not_learned(stored, rep
     assert "None was found" in section(report(stored, rows), "suspects")
 
 
+def test_only_the_surest_of_a_flood_of_wrong_labels_are_followed(stored, monkeypatch):
+    monkeypatch.setattr(survey, "MOST_WRONG_LABELS", 1)
+    lenient = replace(stored, thresholds=dict.fromkeys(stored.labels, 0.0))
+    found = survey.survey(lenient, [Document(1, "the waiter was so kind.", ("food",))])
+    assert [decision.label for decision in found.all_decisions()] == ["food", "staff"]
+
+
 def test_confusions_pair_what_was_missed_with_what_was_given(stored):
     golds = [("food",), ("room",), ("room",), (), ("food", "spa")]
     found = survey.survey(stored, [Document(1, "the soup was so cold.", gold) for gold in golds])
@@ -205,6 +212,7 @@ def test_a_report_reads_a_bounded_part_of_a_huge_run(stored, report, monkeypatch
             self.read += 1
             return TRAIN[index % len(TRAIN)]
 
+    assert len(survey.survey(replace(stored, training={"step": 30}), Endless()).documents) == 240
     monkeypatch.setattr(survey, "MOST_DOCUMENTS", 50)
     history = [{"step": step, "classification/total": 1 / step} for step in range(1, 100_001)]
     page = report(stored, train := Endless(), history=history)

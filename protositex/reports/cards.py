@@ -13,7 +13,7 @@ from protositex.explain.privacy import is_shareable, shareable_id
 from protositex.explain.prototypes import Exemplar, Prototype
 from protositex.reports.page import colours_of, render
 
-DUPLICATE_COSINE = 0.98
+DUPLICATE_COSINE = 0.95
 ROWS_AT_ONCE = 1024
 
 FlagKind = Literal["stock phrase", "weak", "near-duplicate"]

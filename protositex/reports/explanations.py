@@ -16,7 +16,7 @@ from protositex.reports.cards import shareable_exemplars
 from protositex.reports.page import colours_of, render
 
 # Beyond this, a browser may not have the memory to open the page.
-MOST_DOCUMENTS = 100_000
+MOST_DOCUMENTS = 50_000
 DECIMALS = 4
 
 

@@ -13,7 +13,9 @@ from protositex.data.documents import Document
 from protositex.explain.ledger import Ledger
 from protositex.model.prototype_head import PrototypeHead
 
-MOST_DOCUMENTS = 2000
+# A short trial run should not wait longer for its report than it trained.
+DOCUMENTS_PER_STEP = 8
+FEWEST_DOCUMENTS, MOST_DOCUMENTS = 200, 2000
 MOST_CHARACTERS = 1_000_000
 # A model that has learned nothing may give a document thousands of wrong labels.
 MOST_WRONG_LABELS = 20
@@ -58,7 +60,8 @@ class Survey:
 
 
 def survey(classifier: Classifier, split: Sequence[Document]) -> Survey:
-    documents = _sample(split)
+    affordable = max(DOCUMENTS_PER_STEP * classifier.training.get("step", 0), FEWEST_DOCUMENTS)
+    documents = _sample(split, min(affordable, MOST_DOCUMENTS))
     labels, head, cutoffs = classifier.labels, classifier.head, classifier.cutoffs()
     gold = label_matrix([document.labels for document in documents], labels)
     scores, predicted = np.zeros(gold.shape, np.float32), np.zeros_like(gold)
@@ -90,11 +93,11 @@ def _followed(scores: np.ndarray, predicted: np.ndarray, gold: np.ndarray) -> li
     return [*np.flatnonzero(predicted & gold).tolist(), *surest.tolist()]
 
 
-def _sample(split: Sequence[Document]) -> list[Document]:
+def _sample(split: Sequence[Document], count: int) -> list[Document]:
     """The same documents every time, in the order of the split."""
     chosen: dict[int, Document] = {}
     characters = 0
-    for index in random.Random(0).sample(range(len(split)), min(len(split), MOST_DOCUMENTS)):
+    for index in random.Random(0).sample(range(len(split)), min(len(split), count)):
         if characters >= MOST_CHARACTERS:
             break
         chosen[index] = split[index]

@@ -44,8 +44,8 @@ def add_usage(cards: Sequence[Card], train: Survey, validation: Survey, quote: Q
 
         if phrase := stock_phrase(own):
             reason = (
-                f"{phrase.count:,} of the {phrase.total:,} training texts that it decided were "
-                "decided by a clause with the same words."
+                f"{phrase.count:,} of its {phrase.total:,} deciding clauses in training hold "
+                "the same words."
             )
             words = quote(phrase.document, phrase.start, phrase.end)
             card.flags.insert(0, Flag("stock phrase", reason, words))

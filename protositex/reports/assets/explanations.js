@@ -124,7 +124,13 @@ function claimView(claim, pieces) {
   const note = OUTCOMES[claim.outcome] ?? (claim.predicted ? "" : "not predicted");
   const classes = `chip ${colourOf(claim.label)} ${claim.predicted ? claim.outcome ?? "" : "absent"}`;
   const node = make(claim.clauses.length ? "button" : "span", classes, isolated(claim.label), make("small", "", `${score} ${note}`));
-  if (claim.clauses.length) node.addEventListener("click", () => pieces[claim.clauses[0].piece].click());
+  node.addEventListener("click", () => {
+    if (!claim.clauses.length) return;
+    pieces[claim.clauses[0].piece].click();
+    // The clause may carry several labels, and this is the one that was asked about.
+    const sections = [...byId("reason").querySelectorAll("section")];
+    byId("reason").firstChild.after(...sections.filter((section) => section.dataset.label === claim.label));
+  });
   return node;
 }
 
@@ -182,7 +188,9 @@ function reasonViews(one, { claim, clause, rank }) {
   }
   if (clause.prototype) reason.append(...citation(clause));
   const contrasts = (one.versus?.contrasts ?? []).filter(({ label }) => [label, one.versus.label].includes(claim.label));
-  return [reason, ...contrasts.map((contrast) => contrastView(one, contrast))];
+  const sections = [reason, ...contrasts.map((contrast) => contrastView(one, contrast))];
+  for (const section of sections) section.dataset.label = claim.label;
+  return sections;
 }
 
 function citation({ prototype: id, similarity }) {
