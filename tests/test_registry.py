@@ -17,6 +17,7 @@ import requests
 import servers
 import support
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 
 import protositex
 from protositex_cli.main import main
@@ -237,6 +238,20 @@ def test_a_slow_write_of_the_alias_does_not_undo_a_later_change(client, name, mo
 
 
 @pytest.mark.parametrize("step", ["set_registered_model_alias", "set_model_version_tag"])
+def test_a_winner_is_not_failed_by_a_loser_who_finishes_its_change(client, name, monkeypatch, step):
+    write, collisions = getattr(MlflowClient, step), [MlflowException("UNIQUE constraint failed")]
+
+    def collide(*arguments):
+        write(*arguments)
+        if collisions:
+            raise collisions.pop()
+
+    monkeypatch.setattr(MlflowClient, step, collide)
+    crown(client, name, 2)
+    assert champion(client, name) == 2
+
+
+@pytest.mark.parametrize("step", ["set_registered_model_alias", "set_model_version_tag"])
 def test_a_change_that_was_cut_short_is_finished_once(
     client, name, held_out, call, monkeypatch, step
 ):
@@ -331,6 +346,8 @@ def test_the_served_champion_runs_its_own_code_and_answers_as_the_folder_does(
             assert [(one["id"], max(one["scores"].values())) for one in answer] == [
                 (one, 0) for one in ids
             ]
+        some = ask([{"id": 7, "text": "a"}, {"text": "b"}]).json()["predictions"]
+        assert [one["id"] for one in some] == [7, 2]
         assert "from 0 to 1" in ask(rows, threshold=7).text
         for wrong in ask(rows, thresholds={"fod": 0.2}), ask([{"review": "a"}]):
             assert wrong.status_code == 400

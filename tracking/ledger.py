@@ -12,12 +12,14 @@ import json
 import os
 import socket
 import uuid
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
+from mlflow.exceptions import MlflowException
 
 from protositex.errors import UserError
 from tracking.registry import (
@@ -174,12 +176,21 @@ def apply(client: MlflowClient, ledger: Ledger) -> Ledger:
     entry = ledger.pending
     while entry:
         with reaching_registry():
-            client.set_registered_model_alias(ledger.name, CHAMPION, str(entry.decision.version))
-            client.set_model_version_tag(ledger.name + SUFFIX, str(entry.number), APPLIED_TAG, "1")
+            name, version = ledger.name, str(entry.decision.version)
+            _set(client.set_registered_model_alias, name, CHAMPION, version)
+            _set(client.set_model_version_tag, name + SUFFIX, str(entry.number), APPLIED_TAG, "1")
         ledger = read(client, ledger.name)
         # A slow write may have landed on top of a later change, which must then be put back.
         entry = ledger.changes[-1] if ledger.last_change > entry.number else None
     return ledger
+
+
+def _set(setter: Callable[..., None], *arguments: str) -> None:
+    """If two clients create one alias or tag at once, MLflow fails one. Then it is an update."""
+    try:
+        setter(*arguments)
+    except MlflowException:
+        setter(*arguments)
 
 
 def whoami() -> str:

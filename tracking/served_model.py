@@ -29,7 +29,9 @@ class ServedClassifier(PythonModel):
         for_all = {} if params["threshold"] == FITTED else self._for_all(params["threshold"])
         thresholds = {**for_all, **params["thresholds"]} or None
         try:
-            documents = protositex.read_texts(model_input.to_dict("records"))
+            # Where some ids are missing, pandas has turned the others into floats.
+            rows = model_input.convert_dtypes().to_dict("records")
+            documents = protositex.read_texts(rows)
             with self.lock:
                 if params["evidence"] or params["versus"]:
                     return self.classifier.explain(documents, thresholds, params["versus"] or None)
