@@ -2,11 +2,12 @@
 
 import argparse
 import sys
+from functools import partial
 from itertools import islice
 
 from protositex.data.documents import Columns
 from protositex.errors import UserError
-from protositex_cli import options
+from protositex_cli import batch, options
 from protositex_cli.outputs import output_suffix
 from tracking.locations import local_path
 
@@ -23,6 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["text", "jsonl"],
         help="how to print without --out (default: text on a terminal, else jsonl)",
     )
+    batch.add_arguments(parser)
     label_fields = [name for name in Columns.model_fields if name not in options.TEXT_COLUMNS]
     options.add_fields(parser, Columns, label_fields)
 
@@ -31,6 +33,11 @@ def run(arguments: argparse.Namespace) -> None:
     from protositex_cli.terminal import counted, make_console
     from protositex_cli.views import explanation_view
 
+    if arguments.workers:
+        from protositex.classifier import Classifier
+
+        batch.run(arguments, partial(Classifier.stream_explanations, versus=arguments.versus))
+        return
     if arguments.out and output_suffix(arguments.out, ".jsonl", ".html") == ".html":
         _write_page(arguments)
         return

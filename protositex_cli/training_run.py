@@ -20,6 +20,7 @@ from protositex.training.job import Job
 from protositex.training.loop import fit
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
+from protositex.training.source import open_source
 from protositex_cli.progress import TrainingDisplay, divert_output
 from protositex_cli.terminal import make_console, printable, show_log_messages
 from protositex_cli.views import explanation_view, measures_view
@@ -51,13 +52,15 @@ def preparing(
     """Reads the data, claims the folder, and joins the cluster if one was named."""
     show_log_messages(make_console(stderr=True))
     root = place_of(arguments.out)
-    splits = read_splits(local_path(arguments.data), config, config.seed)
+    source = open_source(local_model(config.start_from)) if config.start_from else None
+    seen = source.seen if source else None
+    splits = read_splits(local_path(arguments.data), config, config.seed, seen=seen)
     with ExitStack() as stack:
         folder = stack.enter_context(claim(root))
         cluster = stack.enter_context(connect()) if cluster_was_named() else None
         _treat_termination_as_interrupt()
         hardware = cluster_hardware(cluster) if cluster else local_hardware()
-        yield Preparer(splits, folder, hardware, place_of, local_model), cluster
+        yield Preparer(splits, folder, hardware, place_of, source), cluster
 
 
 @contextmanager

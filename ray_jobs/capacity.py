@@ -1,6 +1,8 @@
 """How many workers a cluster has room for, counting the nodes that it can start."""
 
 import math
+import os
+import re
 from dataclasses import dataclass
 
 from protositex.errors import UserError
@@ -9,7 +11,7 @@ from protositex.training.job import Job
 # Weights, gradients, two moments and a second encoder, and then the libraries and activations.
 BYTES_PER_PARAMETER = 24
 BYTES_BESIDES = 2.5e9
-UNBOUNDED_NODES = 10_000
+AUTOSCALING = "PROTOSITEX_AUTOSCALING"
 
 
 @dataclass(frozen=True)
@@ -23,24 +25,27 @@ class Nodes:
 
 
 def survey() -> list[Nodes]:
-    """The nodes that an autoscaler may run; without one, those that are up."""
+    """The nodes that are up or, beside the head, those that an autoscaler may start."""
     import ray
 
-    scaling = ray._private.state.state.get_cluster_config()
-    groups = (
-        [(one.resources, one.max_count) for one in scaling.node_group_configs] if scaling else []
-    )
-    groups = groups or [(node["Resources"], 1) for node in ray.nodes() if node["Alive"]]
-    return [
-        Nodes(
-            resources.get("CPU", 0),
-            resources.get("GPU", 0),
-            resources.get("memory", math.inf),
-            count if count >= 0 else UNBOUNDED_NODES,
-        )
-        for resources, count in groups
-        if count
+    up = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    promised = promised_nodes()
+    return promised + [
+        Nodes(own.get("CPU", 0), own.get("GPU", 0), own.get("memory", math.inf), 1)
+        for own in up
+        if not promised or "node:__internal_head__" in own
     ]
+
+
+def promised_nodes() -> list[Nodes]:
+    """Ray does not tell a job how far its autoscaler may go, so the cluster's owner does."""
+    text = os.environ.get(AUTOSCALING)
+    if not text:
+        return []
+    if not (found := re.fullmatch(r"nodes=([1-9]\d*),cpus=(\d+),gpus=(\d+)", text)):
+        raise UserError(f"cannot read {AUTOSCALING}={text}. Write nodes=8,cpus=6,gpus=1.")
+    count, cpus, gpus = map(int, found.groups())
+    return [Nodes(cpus, gpus, math.inf, count)]
 
 
 def runs_that_fit(job: Job, nodes: list[Nodes], cpus: float) -> int:
@@ -60,7 +65,7 @@ def runs_that_fit(job: Job, nodes: list[Nodes], cpus: float) -> int:
         each = f"{cpus:g} CPU" + (f" and {gpus:g} GPU" if gpus else "")
         raise UserError(
             f"there is room for {room} workers with {each} each, and {workers} are needed. "
-            "Lower --workers or --worker-cpus, or add nodes."
+            f"Lower --workers or --worker-cpus, or add nodes. If they autoscale, set {AUTOSCALING}."
         )
     # Memory is an estimate, so it holds back trials but refuses no run.
     roomy = sum(min(slots(node), max(node.memory / memory, 1)) // 1 * node.count for node in nodes)

@@ -19,8 +19,11 @@ from pathlib import Path
 from protositex.errors import UserError
 from protositex.training.choices import local_hardware
 from protositex.training.job import Hardware
-from ray_jobs.capacity import Nodes, survey
+from ray_jobs.capacity import AUTOSCALING, Nodes, survey
 
+logger = logging.getLogger("protositex")
+
+SECONDS_BEFORE_A_WORD = 60
 NO_USAGE_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": "disabled"}
 LOOPBACK = "lo" if sys.platform == "linux" else "lo0"
 LOOPBACK_ONLY = {
@@ -64,9 +67,13 @@ def cluster_hardware(cluster: Cluster) -> Hardware:
     # A sliver is enough to be sent to such a node.
     sliver = {"num_cpus": 0, "num_gpus": 0.01} if cluster.gpus else {"num_cpus": 0.01}
     if not cluster.gpus and not any(node.cpus for node in cluster.nodes):
-        raise UserError("the cluster has no node with CPUs to train on. Add a worker node.")
-    found = ray.get(ray.remote(max_calls=1, **sliver)(local_hardware).remote())
-    return Hardware(cluster.gpus, found.fast_bf16)
+        raise UserError(
+            f"the cluster has no node with CPUs. Add one or, if they autoscale, set {AUTOSCALING}."
+        )
+    answer = ray.remote(max_calls=1, **sliver)(local_hardware).remote()
+    if not ray.wait([answer], timeout=SECONDS_BEFORE_A_WORD)[0]:
+        logger.info("Waiting for a node to train on.")
+    return Hardware(cluster.gpus, ray.get(answer).fast_bf16)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -16,14 +17,14 @@ from ray.exceptions import RayError
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from protositex.errors import UserError
+from protositex.errors import Outage, UserError
 from protositex.places import DiskPlace, Place
 from protositex.training.checkpoints import Standing
 from protositex.training.events import Event, Notice, Report
 from protositex.training.job import Job
 from protositex.training.loop import fit
 from ray_jobs.capacity import runs_that_fit
-from ray_jobs.cluster import Cluster
+from ray_jobs.cluster import SECONDS_BEFORE_A_WORD, Cluster
 from ray_jobs.embedded_trainer import EmbeddedTrainer, FileRendezvous
 from ray_jobs.relay import Relay
 
@@ -80,7 +81,11 @@ def follow(job: Job, cluster: Cluster, cpus: float, relay: Any) -> Iterator[Even
     while True:
         outcome = _in_background(make_trainer(partial(_work, job, relay), job, cluster, cpus).fit)
         nodes, refusal, ended = set(), None, False
+        overdue = time.monotonic() + SECONDS_BEFORE_A_WORD
         while not ended:
+            if not nodes and time.monotonic() > overdue:
+                overdue = math.inf
+                yield Notice(f"Waiting for room for {job.setup.workers} workers, and their start.")
             ended = outcome.done()
             messages = ray.get(relay.take.remote(0 if ended else SECONDS_BETWEEN_LOOKS))
             for message in map(pickle.loads, messages):
@@ -150,6 +155,8 @@ def _work(job: Job, relay: Any) -> None:
                 f"a worker cannot see {job.folder.root}. Put --out on S3, or on a shared disk."
             )
         fit(job, send, _publish, carry_on)
+    except Outage:
+        raise
     except UserError as error:
         # Another try would meet the same problem.
         send(error)

@@ -11,6 +11,7 @@ import ray
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
+from ray.util.placement_group import PlacementGroup
 
 from protositex.errors import UserError
 from protositex.training.events import Evaluated, Event
@@ -69,10 +70,20 @@ def run_trials(
             run_config=tune.RunConfig(
                 storage_path=records,
                 verbose=0,
-                callbacks=[_Outcomes(search, on_event)],
+                callbacks=[_Outcomes(search, cluster, on_event)],
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+    _free_leftovers(cluster)
+
+
+def _free_leftovers(cluster: Cluster) -> None:
+    """Frees the workers of runners that were killed. On a user's cluster, Ray Train does."""
+    if cluster.private_folder is not None:
+        for group in ray.util.placement_group_table().values():
+            if group["state"] == "CREATED" and "CPU" in group["bundles"][0]:
+                identity = ray.PlacementGroupID.from_hex(group["placement_group_id"])
+                ray.util.remove_placement_group(PlacementGroup(identity))
 
 
 @contextmanager
@@ -157,8 +168,10 @@ class _Suggestions(_NotStored, Searcher):
 
 
 class _Outcomes(_NotStored, tune.Callback):
-    def __init__(self, search: Search, on_event: Callable[[Trial, Event], None]) -> None:
-        self.search, self.on_event = search, on_event
+    def __init__(
+        self, search: Search, cluster: Cluster, on_event: Callable[[Trial, Event], None]
+    ) -> None:
+        self.search, self.cluster, self.on_event = search, cluster, on_event
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
@@ -174,3 +187,5 @@ class _Outcomes(_NotStored, tune.Callback):
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         cause = str(trial.get_error()).strip().splitlines()[-1]
         self.search.end(self.search.trials[trial.config["number"]], "failed", cause)
+        if not any(other is not trial and other.status == "RUNNING" for other in trials):
+            _free_leftovers(self.cluster)

@@ -4,7 +4,9 @@ import pytest
 from support import FAST, Interruption, interrupt_at, make_rows
 
 import protositex
-from protositex import UserError
+from protositex import Columns, UserError
+from protositex.data.seen import text_keys
+from protositex.data.splits import read_splits
 from protositex.training.events import Notice
 
 BRIEF = {**FAST, "steps": 12, "learning_rate": 1e-4}
@@ -66,3 +68,19 @@ def test_a_run_does_not_resume_from_another_source(tmp_path, trained, data):
         protositex.train(data, tmp_path, start_from=trained(multi_label=False), **BRIEF)
     with pytest.raises(UserError, match="Leave --encoder out"):
         protositex.train(data, start_from=trained(), encoder="another", **BRIEF)
+
+
+def test_a_growing_file_is_never_validated_on_rows_that_the_source_was_trained_on(caplog):
+    rows = [{"text": f"row {number}", "labels": ["ab"[number % 2]]} for number in range(300)]
+    first = read_splits(rows[:200], Columns(), seed=0)
+    seen = {
+        name: text_keys(one.text for one in getattr(first, name))
+        for name in ("train", "validation")
+    }
+    second = read_splits(rows, Columns(), seed=1, seen=seen)
+    held_out = {one.text for one in second.validation}
+    assert held_out > {one.text for one in first.validation} and len(held_out) == 44
+    assert held_out.isdisjoint(one.text for one in first.train) and len(second.train) == 256
+    assert "too high" not in caplog.text
+    assert read_splits(first.train, Columns(), seed=0, seen=seen).validation
+    assert "too high" in caplog.text

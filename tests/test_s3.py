@@ -1,11 +1,14 @@
 """Runs and files on a real S3 server."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
+from servers import free_port, wait_until
 from support import FAST, flags, mlflow_runs
 
 from protositex import UserError
+from protositex.errors import Outage
 from protositex_cli.main import main
 from tracking import s3, s3_place
 from tracking.locations import local_model, local_path, place_of
@@ -41,6 +44,41 @@ def test_a_living_run_keeps_its_folder_and_a_dead_one_does_not(s3_folder):
     with place.claimed():
         assert not s3.put_if_unchanged(f"{s3_folder}/.lock", b"", None)
     assert not place.exists()
+
+
+def test_a_run_that_has_been_taken_over_stops_and_leaves_the_lock_alone(s3_folder, monkeypatch):
+    signals = []
+    monkeypatch.setattr("signal.raise_signal", signals.append)
+    with place_of(s3_folder).claimed():
+        wait_until(lambda: signals or s3.put(f"{s3_folder}/.lock", b"theirs"), "the run to stop")
+    assert len(signals) == 1 and s3.get(f"{s3_folder}/.lock") == b"theirs"
+
+
+def test_a_folder_is_replaced_whole_and_outlives_a_failed_upload(s3_folder, monkeypatch):
+    place = place_of(s3_folder) / "model"
+
+    def write(*names):
+        with place.writing(last="last") as path:
+            path.mkdir()
+            for name in names:
+                (path / name).write_text(names[0])
+
+    write("old", "last")
+    with monkeypatch.context() as patch, pytest.raises(Outage):
+        patch.setattr(s3, "upload", Mock(side_effect=Outage))
+        write("new", "last")
+    assert s3.get(f"{place}/last") == b"old"
+    write("new", "last")
+    assert s3.list_objects(s3_folder).keys() == {"model/new", "model/last"}
+    assert s3.get(f"{place}/last") == b"new"
+
+
+def test_a_store_that_does_not_answer_is_an_outage(tmp_path, s3_folder, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    (tmp_path / "file").touch()
+    with pytest.raises(Outage):
+        s3.upload(tmp_path / "file", f"{s3_folder}/file")
 
 
 def test_one_process_trains_from_and_to_s3(tmp_path, s3_folder, data, encoder, capsys):

@@ -11,7 +11,7 @@ from support import FAST, flags, mlflow_runs, run_command
 import protositex
 from protositex_cli.main import main
 
-# With seed 1, the drawn rates are first the one that learns nothing, then the one that explodes.
+# One rate learns nothing, and the other explodes. With seed 1 they are drawn in that order.
 SPACE = "alphas: [[0.3, 0.1, 0.6]]\nlambdas: [[0.6, 0.1, 0.3]]\nlearning_rate: [1e-12, 1e30]\n"
 PRUNER = """
 from ray_jobs.tune import Pruner
@@ -33,7 +33,7 @@ def searched(tmp_path_factory, data, encoder):
     (folder / "space.yaml").write_text(SPACE)
     # Paths are relative, although Ray works in other directories.
     command = ["tune", os.path.relpath(data, folder), "--out=out", "--space=space.yaml"]
-    command += flags(encoder=os.path.relpath(encoder, folder), steps=200, seed=1, trials=3, **FAST)
+    command += flags(encoder=os.path.relpath(encoder, folder), steps=200, seed=1, **FAST)
     command += ["--parallel=1", "--floor=sufficiency=10"]
     done = run_command(*command, cwd=folder)
     assert done.returncode == 0, done.stderr
@@ -75,13 +75,16 @@ def test_each_trial_is_a_child_run_with_a_true_status_and_no_test_score(searched
     assert logged >= {"model", "best.yaml", "trials.csv", "search.png", "report.html", "tables"}
 
 
-def test_a_finished_search_is_shown_again_and_grows_only_when_told(searched, capsys, monkeypatch):
+def test_a_finished_search_is_shown_again_and_not_replaced_unasked(searched, capsys, monkeypatch):
     out, command, *_ = searched
     monkeypatch.chdir(out.parent)
     monkeypatch.setattr("signal.signal", lambda *arguments: None)
     assert main(command) == 0
     assert "finished already" in capsys.readouterr().err
-    assert main([*command, "--trials=4"]) == 1
+    # As if the search had been given fewer trials the first time.
+    (out / "trials" / "002.json").rename(out / "aside")
+    assert main(command) == 1
+    (out / "aside").rename(out / "trials" / "002.json")
     assert "--resume-changed" in capsys.readouterr().err
     assert [run.info.status for run in mlflow_runs(out)[1]] == ["FINISHED"]
 

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from support import make_rows, prepared
 
+import protositex
 from protositex import UserError
 from protositex.data.splits import read_splits
 from protositex.places import DiskPlace
@@ -24,7 +25,7 @@ from protositex.tuning.results import write_results
 from protositex.tuning.search import Search
 from protositex.tuning.space import Choice, Range, Simplex, first_points, loss_weights, read_space
 from protositex.tuning.trials import Evaluation, Trial
-from ray_jobs.capacity import Nodes, runs_that_fit
+from ray_jobs.capacity import Nodes, promised_nodes, runs_that_fit
 
 WEIGHTS = {"alphas": Simplex(), "lambdas": Simplex()}
 
@@ -138,6 +139,27 @@ def test_any_state_that_meets_the_floors_beats_any_that_misses_one():
     )
 
 
+def test_the_objective_chooses_the_state_that_is_kept(encoder, data):
+    events = []
+    model = protositex.train(
+        data, encoder=encoder, steps=20, objective="calibration_error", report=events.append
+    )
+    errors = {
+        one.step: one.measures["overall"]["calibration_error"]
+        for one in events
+        if isinstance(one, Evaluated)
+    }
+    assert len(set(errors.values())) == 4 and model.training["step"] == min(errors, key=errors.get)
+
+
+def test_an_autoscalers_nodes_count_before_they_are_up(monkeypatch):
+    monkeypatch.setenv("PROTOSITEX_AUTOSCALING", "nodes=8,cpus=6,gpus=1")
+    assert [(one.count, one.cpus, one.gpus) for one in promised_nodes()] == [(8, 6, 1)]
+    monkeypatch.setenv("PROTOSITEX_AUTOSCALING", "8")
+    with pytest.raises(UserError, match="Write nodes=8"):
+        promised_nodes()
+
+
 def test_a_measure_that_the_data_cannot_give_is_refused_before_training(tmp_path, encoder):
     rows = [{"text": row["text"], "labels": row["labels"]} for row in make_rows(40, 0)]
     with (
@@ -181,15 +203,15 @@ def test_an_interrupted_search_takes_up_its_unfinished_trial_first(searching):
         pass
 
 
-def test_settings_that_disagree_fail_their_own_trial_only(searching):
+def test_no_settings_are_tried_twice_and_those_that_disagree_fail_alone(searching):
     space = {"heads": Choice([3, 4])}
     with searching(size=8, space=space, recipe="paper") as search:
         while found := search.next_trial():
             search.end(found[0], "finished")
-    assert {(one.settings["heads"], one.status) for one in search.trials} == {
-        (3, "failed"),
+    assert [(one.settings["heads"], one.status) for one in search.trials] == [
         (4, "finished"),
-    }
+        (3, "failed"),
+    ]
 
 
 def test_a_fault_that_fails_every_trial_ends_the_search_until_it_is_mended(searching):

@@ -11,7 +11,7 @@ from mlflow.entities import Run
 from protositex.errors import UserError
 from protositex.training.job import Job
 from tracking.recorder import Recorder
-from tracking.store import open_experiment, shown_uri
+from tracking.store import open_experiment, shown_uri, without_password
 
 RUN_TAG = "protositex.run_id"
 PARENT_TAG = "mlflow.parentRunId"
@@ -31,7 +31,7 @@ def tracked(job: Job, reopen: bool = False) -> Iterator[Recorder]:
         raise
     except Exception as error:
         raise UserError(
-            f"cannot record the run in MLflow at {shown_uri()}: {error}\n"
+            f"cannot record the run in MLflow at {shown_uri()}: {without_password(error)}\n"
             "Check MLFLOW_TRACKING_URI, or unset it to use the store on this machine."
         ) from error
     if recorder.already_finished:
@@ -90,7 +90,8 @@ def _log_outcome(recorder: Recorder) -> None:
     except Exception as error:
         raise UserError(
             f"the model is saved in {recorder.job.folder.model}, but MLflow did not take it: "
-            f"{error}\nRun the same command again to record it; nothing will be retrained."
+            f"{without_password(error)}\nRun the same command again to record it; nothing will be "
+            "retrained."
         ) from error
 
 

@@ -21,6 +21,7 @@ from protositex.training.events import Checkpointed, Evaluated, Event, Stepped
 from protositex.training.job import Job
 from protositex.training.run_folder import complete_checkpoints
 from tracking.artifacts import mirror_checkpoints
+from tracking.store import without_password
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +92,8 @@ class Recorder:
         with folder.model.reading() as model:
             training = read_description(model)["training"]
             for split, measures in training["scores"].items():
-                self._log_measures(f"final/{split}", measures, training["step"])
+                # Always at one step, since MLflow shows the value of the highest.
+                self._log_measures(f"final/{split}", measures, 0)
             self._send_pending()
             self._log_exemplars(read_prototypes(model), "final")
             self.client.log_artifacts(self.run_id, str(model), "model")
@@ -102,7 +104,9 @@ class Recorder:
 
     def _log_checkpoints(self, kept: Sequence[Place]) -> None:
         self.client.log_dict(self.run_id, {one.name: str(one) for one in kept}, "checkpoints.json")
-        mirror_checkpoints(self._artifacts, kept)
+        # Those of a search may yet give way to another trial's, of the same names.
+        if self.job.trial is None:
+            mirror_checkpoints(self._artifacts, kept)
 
     def _log_measures(self, prefix: str, measures: Measures, step: int) -> None:
         self.queue(_prefixed(f"{prefix}/", flat(measures)), step)
@@ -149,7 +153,9 @@ class Recorder:
             yield
         except Exception as error:
             self._next_flush = time.monotonic() + SECONDS_AFTER_FAILURE
-            logger.warning("MLflow did not take an update; training goes on. %s", error)
+            logger.warning(
+                "MLflow did not take an update; training goes on. %s", without_password(error)
+            )
 
 
 def label_keys(labels: Sequence[str]) -> dict[str, str]:

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from protositex.errors import UserError
+from protositex.errors import Outage, UserError
 
 FILES_AT_ONCE = 8
 
@@ -70,6 +70,26 @@ def upload(source: Path, uri: str, last: str | None = None) -> None:
         upload(source / last, join(uri, last))
 
 
+def move(folder: str, uri: str, last: str) -> None:
+    """Replaces the folder at `uri`, within the store. It lacks `last` only while it is mixed."""
+    names = list_objects(folder).keys()
+    remove(join(uri, last))
+    for name in [*(names - {last}), last]:
+        if name == last:
+            for stale in list_objects(uri).keys() - names:
+                remove(join(uri, stale))
+        bucket, key = _split(join(folder, name))
+        with _reaching(uri):
+            _client().copy({"Bucket": bucket, "Key": key}, *_split(join(uri, name)))
+    remove(folder)
+
+
+def get(uri: str, **options: str) -> bytes:
+    bucket, key = _split(uri)
+    with _reaching(uri):
+        return bytes(_client().get_object(Bucket=bucket, Key=key, **options)["Body"].read())
+
+
 def put(uri: str, content: bytes, **conditions: str) -> None:
     bucket, key = _split(uri)
     with _reaching(uri):
@@ -124,11 +144,19 @@ def _client_for(settings: frozenset[tuple[str, str]]) -> Any:
 @contextmanager
 def _reaching(uri: str) -> Iterator[None]:
     from boto3.exceptions import Boto3Error
-    from botocore.exceptions import BotoCoreError, ClientError
+    from botocore.exceptions import BotoCoreError, ClientError, HTTPClientError
+    from botocore.exceptions import ConnectionError as NoConnection
 
     try:
         yield
     except (Boto3Error, BotoCoreError, ClientError) as error:
+        cause = error.__context__ if isinstance(error, Boto3Error) else error
+        answer = getattr(cause, "response", None) or {}
+        if (
+            isinstance(cause, NoConnection | HTTPClientError)
+            or answer.get("ResponseMetadata", {}).get("HTTPStatusCode", 0) >= 500
+        ):
+            raise Outage(f"cannot use {uri}: {error}. Check the store and its address.") from error
         raise UserError(
             f"cannot use {uri}: {error}\nCheck that the bucket exists, and the AWS_* settings."
         ) from error

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import logging
+import signal
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 SECONDS_BETWEEN_BEATS = 4.0
 MISSED_BEATS = 5
+SECONDS_BETWEEN_UPLOADS = 30
 
 
 @dataclass(frozen=True)
@@ -67,44 +69,55 @@ class S3Place(Place):
     def writing(self, last: str | None = None) -> Iterator[Path]:
         with self._temporary() as path:
             yield path
-            if last:
-                (self / last).remove()
-                self.remove()
-            s3.upload(path, self.uri, last)
+            if last and self.exists():
+                # The old one stays for as long as the upload, which is the slow part, can fail.
+                s3.remove(partial := f"{self.uri}.partial")
+                s3.upload(path, partial)
+                s3.move(partial, self.uri, last)
+            else:
+                s3.upload(path, self.uri, last)
 
     @contextmanager
     def appending(self) -> Iterator[Path]:
         with self._temporary() as path:
             s3.download(self.uri, path) if self.exists() else path.touch()
+
+            def upload() -> None:
+                s3.put(self.uri, path.read_bytes())
+
             try:
-                yield path
+                with _repeating(upload, SECONDS_BETWEEN_UPLOADS):
+                    yield path
             finally:
                 # The reason for stopping matters more than a store that has gone too.
                 with suppress(UserError):
-                    s3.upload(path, self.uri)
+                    upload()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """S3 has no locks. The holder keeps rewriting an object, and a dead one stops doing so."""
-        lock = s3.join(self.uri, LOCK)
-        if not s3.put_if_unchanged(lock, uuid.uuid4().bytes, self._tag_once_still(lock)):
+        lock, holder = s3.join(self.uri, LOCK), uuid.uuid4().bytes
+        if not s3.put_if_unchanged(lock, holder, self._tag_once_still(lock)):
             raise self.in_use()
-        released = Event()
+        lost = Event()
 
         def beat() -> None:
-            while not released.wait(SECONDS_BETWEEN_BEATS):
-                with suppress(UserError):
-                    s3.put(lock, uuid.uuid4().bytes)
+            if lost.is_set():
+                return
+            if s3.object_tag(lock) and s3.get(lock).startswith(holder):
+                s3.put(lock, holder + uuid.uuid4().bytes)
+                return
+            lost.set()
+            logger.error("Another run took %s over while this one was out of touch.", self)
+            signal.raise_signal(signal.SIGTERM)
 
-        heart = Thread(target=beat, daemon=True)
-        heart.start()
         try:
-            yield
+            with _repeating(beat, SECONDS_BETWEEN_BEATS):
+                yield
         finally:
-            released.set()
-            heart.join()
-            with suppress(UserError):
-                s3.remove(lock)
+            if not lost.is_set():
+                with suppress(UserError):
+                    s3.remove(lock)
 
     def _tag_once_still(self, lock: str) -> str | None:
         tag = s3.object_tag(lock)
@@ -123,3 +136,22 @@ class S3Place(Place):
     def _temporary(self) -> Iterator[Path]:
         with TemporaryDirectory(prefix="protositex-") as folder:
             yield Path(folder) / self.name
+
+
+@contextmanager
+def _repeating(action: Callable[[], None], seconds: float) -> Iterator[None]:
+    """Acts in the background until the block ends, whether or not the store answers."""
+    ended = Event()
+
+    def repeat() -> None:
+        while not ended.wait(seconds):
+            with suppress(UserError):
+                action()
+
+    thread = Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

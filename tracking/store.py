@@ -21,9 +21,13 @@ def tracking_uri() -> str:
 
 def shown_uri() -> str:
     """The tracking URI without any password."""
-    uri = tracking_uri()
-    password = urlsplit(uri).password
-    return uri.replace(f":{password}@", ":PASSWORD@") if password else uri
+    return without_password(tracking_uri())
+
+
+def without_password(message: object) -> str:
+    """MLflow's errors quote the whole URI."""
+    password = urlsplit(tracking_uri()).password
+    return str(message).replace(f":{password}@", ":PASSWORD@") if password else str(message)
 
 
 def open_experiment() -> tuple[MlflowClient, str]:

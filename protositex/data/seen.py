@@ -5,6 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+# The sorted keys of a model's `train` and `validation` documents.
+Seen = dict[str, np.ndarray]
+
 
 def text_keys(texts: Iterable[str]) -> np.ndarray:
     """A 64-bit key for each text, which ignores case and spacing."""

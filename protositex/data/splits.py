@@ -7,11 +7,15 @@ import os
 import random
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
+
+import numpy as np
 
 from protositex.data.documents import Columns, Document
 from protositex.data.formats import SPLIT_NAMES, data_files, split_of
 from protositex.data.reading import Source, read_documents
+from protositex.data.seen import Seen, text_keys
 from protositex.data.segment import has_content
 from protositex.errors import UserError
 
@@ -40,8 +44,13 @@ class Splits:
 
 
 def read_splits(
-    data: Source, columns: Columns, seed: int, validation: Source | None = None
+    data: Source,
+    columns: Columns,
+    seed: int,
+    validation: Source | None = None,
+    seen: Seen | None = None,
 ) -> Splits:
+    """`seen` is that of a model that training starts from."""
     sources = _find_splits(data)
     if validation is not None:
         sources["validation"] = validation
@@ -53,8 +62,9 @@ def read_splits(
         logger.warning("Left out %d training rows that have no text.", blank)
     held_out = found.get("validation")
     if held_out is None:
-        train, held_out = draw_validation(train, seed)
-    splits = Splits(train, _unseen_in_training(held_out, train), found.get("test", []))
+        train, held_out = _draw_again(train, seed, seen) if seen else draw_validation(train, seed)
+        seen = None
+    splits = Splits(train, _unseen_in_training(held_out, train, seen), found.get("test", []))
     _check_held_out_labels(splits)
     return splits
 
@@ -118,9 +128,35 @@ def draw_validation(documents: list[Document], seed: int) -> tuple[list[Document
     )
 
 
-def _unseen_in_training(validation: list[Document], train: list[Document]) -> list[Document]:
-    seen = {document.text for document in train}
-    unseen = [document for document in validation if document.text not in seen]
+def _draw_again(
+    documents: list[Document], seed: int, seen: Seen
+) -> tuple[list[Document], list[Document]]:
+    """Each row that the earlier model had stays on its side, and only new rows are drawn from."""
+    trained, judged = (_among(documents, seen[split]) for split in ("train", "validation"))
+    new = list(compress(documents, ~trained & ~judged))
+    train, held_out = draw_validation(new, seed) if new else ([], [])
+    train += compress(documents, trained)
+    held_out += compress(documents, judged & ~trained)
+    if train and 3 * len(held_out) >= min(VALIDATION_SHARE * len(documents), MOST_DRAWN):
+        return train, held_out
+    logger.warning(
+        "The model to start from was trained on nearly all these rows, so validation scores will "
+        "be too high. Pass a folder with a validation file of other texts."
+    )
+    return draw_validation(documents, seed)
+
+
+def _among(documents: list[Document], keys: np.ndarray) -> np.ndarray:
+    return np.isin(text_keys(document.text for document in documents), keys)
+
+
+def _unseen_in_training(
+    validation: list[Document], train: list[Document], seen: Seen | None
+) -> list[Document]:
+    texts = {document.text for document in train}
+    unseen = [document for document in validation if document.text not in texts]
+    if seen:
+        unseen = list(compress(unseen, ~_among(unseen, seen["train"])))
     if not unseen:
         logger.warning(
             "No validation text is new to training, so validation scores will be too high. "

@@ -184,7 +184,7 @@ class Config(Columns):
 def make_config(flags: Mapping[str, Any], file: Path | None = None) -> Config:
     from_file = read_settings(file) if file else {}
     _check_keys(flags, "")
-    if "epochs" in flags or "steps" in flags:
+    if flags.get("epochs") or flags.get("steps"):
         # Either flag sets the run's length, in whichever way the file gave it.
         from_file = {**from_file, "epochs": None, "steps": None}
     chosen = {**from_file, **flags}

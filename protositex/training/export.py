@@ -78,9 +78,9 @@ def write_model(
     classifier.seen = {
         split: np.unique(text_keys(corpora[split].texts())) for split in ("train", "validation")
     }
-    if job.source:
+    if learner.source:
         classifier = _succeed(
-            load(job.source.cached(), str(learner.device)), classifier, learner, report
+            load(learner.source, str(learner.device)), classifier, learner, report
         )
     if needs_evidence(job.config):
         measured = measure_evidence(learner, classifier, job.samples.final)

@@ -62,9 +62,7 @@ class Job:
     corpora: Place
     """The tokenised splits, which the trials of a search share."""
     encoder: Place | str
-    """A folder, or a name on the model hub."""
-    source: Place | None
-    """The model that the run starts from."""
+    """A folder, or a name on the model hub. With `start_from`, a copy of that whole model."""
     run_id: str
     """Stays the same for as long as the data and the settings that shape the model do."""
     fingerprint: str

@@ -1,6 +1,8 @@
 """One worker's model and optimizers, and the steps that change them."""
 
+import weakref
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +26,7 @@ from protositex.model.nearest_head import NearestHead
 from protositex.model.pretrained import load_encoder
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.spec import build_head
+from protositex.places import Place
 from protositex.training.engine import Engine, copy_to_cpu
 from protositex.training.engine_state import load_engine, save_engine
 from protositex.training.finishing import refit_gain_and_offset
@@ -64,8 +67,13 @@ class Learner:
         with job.corpora.reading() as folder:
             self.corpora = {path.stem: Corpus(path) for path in folder.glob("*.arrow")}
         self.corpus = self.corpora["train"]
-        self.encoder_source = local_source(job.encoder)
-        self.removed = read_edit_record(job.source.cached()).removed if job.source else None
+        self.source: Path | None = None
+        if config.start_from and isinstance(job.encoder, Place):
+            copies = ExitStack()
+            self.source = copies.enter_context(job.encoder.reading())
+            weakref.finalize(self, copies.close)
+        self.encoder_source = self.source / "encoder" if self.source else local_source(job.encoder)
+        self.removed = read_edit_record(self.source).removed if self.source else None
         torch.manual_seed(config.seed)
         self.engine = _start_engine(self.pretrained_encoder(config.dropout), job)
 
@@ -94,8 +102,8 @@ class Learner:
         if isinstance(head, PrototypeHead):
             head.standardise_on(self.encode(self.corpus, job.samples.statistics).vectors)
         new = (
-            inherit_head(head, job.spec, load(job.source.cached(), "cpu"))
-            if job.source
+            inherit_head(head, job.spec, load(self.source, "cpu"))
+            if self.source
             else job.spec.labels
         )
         scarce = [label for label in job.scarce_labels if label in new]

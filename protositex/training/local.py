@@ -22,6 +22,7 @@ from protositex.training.events import Event, Notice, Report
 from protositex.training.loop import fit
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
+from protositex.training.source import open_source
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +55,8 @@ def train(
         raise UserError(
             "a URI as `out`, `encoder` or `start_from` needs the command `protositex train`."
         )
-    splits = read_splits(data, chosen, chosen.seed, validation)
+    source = open_source(Path(chosen.start_from)) if chosen.start_from else None
+    splits = read_splits(data, chosen, chosen.seed, validation, source.seen if source else None)
     hardware = local_hardware()
     with ExitStack() as stack:
         root = DiskPlace.at(out or stack.enter_context(TemporaryDirectory()))
@@ -62,7 +64,9 @@ def train(
         # The loop seeds PyTorch at every step; the caller gets their own random state back.
         stack.enter_context(torch.random.fork_rng(devices=range(hardware.gpus)))
         one_device = replace(hardware, gpus=min(hardware.gpus, 1))
-        job = Preparer(splits, folder, one_device).begin(chosen, Consent(overwrite, resume_changed))
+        job = Preparer(splits, folder, one_device, source=source).begin(
+            chosen, Consent(overwrite, resume_changed)
+        )
         job = replace(job, writes_report=out is not None)
         if not folder.holds_model_of(job.run_id):
             for sentence in describe(job):

@@ -79,11 +79,12 @@ def _train(
             for name, value in flat(evaluated.measures).items():
                 standing.history[-1][f"validation/{name}"] = value
             report(evaluated)
+            # Asked before the checkpoint, so that none holds a score that the caller never heard.
+            if not team.from_leader(lambda: carry_on(standing)):
+                break
         if evaluates or team.from_leader(pace.checkpoint_is_due):
             pace.last_checkpoint = time.monotonic()
             checkpoints.save(standing)
-        if evaluates and not team.from_leader(lambda: carry_on(standing)):
-            break
 
 
 def _step(learner: Learner, step: int, pace: Pace) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """Prepares jobs: checks the folder and the encoder, tokenises the data, and plans each run."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -25,7 +26,7 @@ from protositex.training.judging import check_measurable
 from protositex.training.plan import make_plan
 from protositex.training.run_folder import Consent, RunFolder, begin_or_resume, recorded_settings
 from protositex.training.scarce_labels import find_scarce_labels, label_names
-from protositex.training.source import Source, open_source
+from protositex.training.source import Source
 
 # The data's fingerprint covers how it was read. The rest change only rounding and dropout masks.
 FREE_ON_RESUME = {
@@ -79,8 +80,7 @@ class Preparer:
     folder: RunFolder
     hardware: Hardware
     place_of: Callable[[str], Place] = DiskPlace.at
-    model_at: Callable[[str], Path] = Path
-    _source: Source | None = None
+    source: Source | None = None
     _encoders: dict[str, _Encoder] = field(default_factory=dict)
     _corpora: dict[tuple[str, Segmenting], tuple[Place, float]] = field(default_factory=dict)
 
@@ -88,7 +88,7 @@ class Preparer:
         """The run to carry on in the folder, or a new one. `space` describes a search."""
         job = self.job(config, run_id="")
         settings = {k: v for k, v in _resume_settings(job).items() if k not in FREE_ON_RESUME}
-        settings["source"] = self._source and self._source.digest
+        settings["source"] = self.source and self.source.digest
         # Trials could not be compared if anything changed between them.
         fixed = FIXED_ON_RESUME if space is None else {*settings, "space"}
         run_id = begin_or_resume(self.folder, settings | {"space": space}, fixed, consent)
@@ -98,13 +98,7 @@ class Preparer:
         """With folders as absolute paths, and the settings of the model that it starts from."""
         if "encoder" in config.model_fields_set and Path(config.encoder).is_dir():
             config = config.model_copy(update={"encoder": str(DiskPlace.at(config.encoder))})
-        if config.start_from is None:
-            return config
-        if self._source is None:
-            self._source = open_source(
-                self.model_at(config.start_from), self.folder.scratch / "source"
-            )
-        return self._source.complete(config)
+        return self.source.complete(config) if self.source else config
 
     def job(self, config: Config, run_id: str, trial: int | None = None) -> Job:
         splits, folder, config = self.splits, self.folder, self.completed(config)
@@ -127,8 +121,7 @@ class Preparer:
             folder=folder,
             checkpoints=folder.checkpoints_of(trial),
             corpora=corpora,
-            encoder=self._source.place / "encoder" if self._source else encoder.source,
-            source=self._source.place if self._source else None,
+            encoder=self._copy_of_source or encoder.source,
             run_id=run_id,
             fingerprint=self._fingerprint,
             encoder_revision=encoder.revision,
@@ -144,13 +137,22 @@ class Preparer:
     def _fingerprint(self) -> str:
         return self.splits.fingerprint()
 
+    @cached_property
+    def _copy_of_source(self) -> Place | None:
+        """One that the workers can reach, and that nobody replaces during the run."""
+        if self.source is None:
+            return None
+        with (place := self.folder.scratch / "source").writing() as path:
+            shutil.copytree(self.source.path, path, copy_function=shutil.copyfile)
+        return place
+
     def _encoder(self, name: str) -> _Encoder:
         """Loading it here fails before any worker starts, and downloads it once for a node."""
         if name not in self._encoders:
             source: Place | str = name
             revision = None
-            if self._source:
-                source = DiskPlace(self._source.path / "encoder")
+            if self.source:
+                source = DiskPlace(self.source.path / "encoder")
             elif "://" in name or Path(name).is_dir():
                 source = self.place_of(name)
             else:

@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from protositex.description import DESCRIPTION, HEAD, check_replaceable, read_description
@@ -11,6 +11,7 @@ from protositex.errors import UserError
 from protositex.places import DiskPlace, Place
 
 RUN_FORMAT_VERSION = 1
+SCRATCH = ".protositex-scratch-"
 MANIFEST = "manifest.json"
 RESULTS = ("report.html", "best.yaml", "trials.csv", "search.png")
 
@@ -26,6 +27,7 @@ class Consent:
 @dataclass(frozen=True)
 class RunFolder:
     root: Place
+    command_id: str = field(default_factory=lambda: uuid.uuid4().hex[:8])
 
     @property
     def model(self) -> Place:
@@ -51,7 +53,7 @@ class RunFolder:
     @property
     def scratch(self) -> Place:
         """Tokenised data and half-written checkpoints, removed when the command ends."""
-        return self.root / ".protositex-scratch"
+        return self.root / f"{SCRATCH}{self.command_id}"
 
     @property
     def record(self) -> Place:
@@ -100,7 +102,9 @@ def claim(root: Place) -> Iterator[RunFolder]:
     """Holds the folder for one run at a time."""
     folder = RunFolder(root)
     with root.claimed():
-        folder.scratch.remove()
+        for place in root.children():
+            if place.name.startswith(SCRATCH):
+                place.remove()
         try:
             yield folder
         finally:

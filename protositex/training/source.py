@@ -1,14 +1,16 @@
 """The finished model that a run starts from, and the settings that the run takes from it."""
 
 import hashlib
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from protositex.description import find_model, read_description
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+
+from protositex.description import SEEN, damaged, find_model, read_description
 from protositex.errors import UserError
-from protositex.places import Place
 from protositex.training.config import Config, make_config
 
 # These give the source's weights their meaning. How long and how fast to train is chosen anew.
@@ -22,10 +24,9 @@ OF_THE_TEXT = ("encoder", "language", "clause_tokens", "window_tokens")
 @dataclass(frozen=True)
 class Source:
     path: Path
-    place: Place
-    """A copy that the workers can reach, and that nobody replaces during the run."""
     description: dict[str, Any]
     digest: str
+    seen: dict[str, np.ndarray]
 
     def complete(self, config: Config) -> Config:
         """Fills in the source's settings where `config` names none."""
@@ -44,11 +45,12 @@ class Source:
         return make_config(taken | given)
 
 
-def open_source(path: Path, place: Place) -> Source:
+def open_source(path: Path) -> Source:
     folder = find_model(path)
     description, digest = read_description(folder), hashlib.sha256()
     for file in sorted([*folder.glob("*.json"), *folder.glob("*.safetensors")]):
         digest.update(file.read_bytes())
-    with place.writing() as copy:
-        shutil.copytree(folder, copy, copy_function=shutil.copyfile)
-    return Source(folder, place, description, digest.hexdigest())
+    try:
+        return Source(folder, description, digest.hexdigest(), load_file(folder / SEEN))
+    except (OSError, SafetensorError) as error:
+        raise damaged(folder, error) from error

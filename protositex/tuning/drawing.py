@@ -7,14 +7,14 @@ from protositex.tuning.space import Settings, Space
 from protositex.tuning.trials import Trial
 
 RANDOM_TRIALS = 6
+MOST_DRAWS = 1000
 
 
 def draw(space: Space, trials: list[Trial], seed: int) -> Settings:
     """The study is built anew from the trials each time, so it has no state to store."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    sampler = optuna.samplers.TPESampler(
-        n_startup_trials=RANDOM_TRIALS, seed=(1000 * seed + len(trials)) % 2**32
-    )
+    seed = (1000 * seed + len(trials)) % 2**31
+    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
     study = optuna.create_study(direction="maximize", sampler=sampler)
     distributions: dict[str, BaseDistribution] = {
         f"{key}/{number}": distribution
@@ -33,11 +33,18 @@ def draw(space: Space, trials: list[Trial], seed: int) -> Settings:
                 value=trial.best.merit if trial.best and trial.status != "failed" else -100,
             )
         )
-    drawn = study.ask(distributions).params
-    return {
-        key: own.value([drawn[f"{key}/{number}"] for number in range(len(own.distributions()))])
-        for key, own in space.items()
-    }
+    for _ in range(MOST_DRAWS):
+        drawn = study.ask(distributions).params
+        settings = {
+            key: own.value([drawn[f"{key}/{number}"] for number in range(len(own.distributions()))])
+            for key, own in space.items()
+        }
+        if all(settings != trial.settings for trial in trials):
+            break
+        if isinstance(study.sampler, optuna.samplers.TPESampler):
+            # Among few choices it would go on offering the best one.
+            study.sampler = optuna.samplers.RandomSampler(seed + 1)
+    return settings
 
 
 def coordinates(space: Space, settings: Settings) -> dict[str, float]:

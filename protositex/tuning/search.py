@@ -10,7 +10,7 @@ from protositex.training.job import Job
 from protositex.training.judging import merit
 from protositex.training.prepare import Preparer
 from protositex.tuning.drawing import draw
-from protositex.tuning.space import Configure, Settings, Space
+from protositex.tuning.space import Configure, Settings, Space, count_trials
 from protositex.tuning.trials import Evaluation, Status, Trial, read_trials, save_trial, winner
 
 # When this many have failed and none has not, the fault is not in their settings.
@@ -29,6 +29,7 @@ class Search:
     on_end: Callable[[Trial], None] = lambda trial: None
 
     def __post_init__(self) -> None:
+        self.size = int(min(self.size, count_trials(self.space, self.first_points.values())))
         self.trials = read_trials(self.base.folder.trials)
         if winner(self.trials) is None:
             # Whatever failed them all may have been mended since.

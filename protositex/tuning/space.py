@@ -1,7 +1,7 @@
 """What a search may vary: the loss weights on their simplexes, and any setting in a YAML file."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,6 +80,20 @@ class Range:
 Space = dict[str, Simplex | Choice | Range]
 
 
+def count_trials(space: Space, fixed: Iterable[Settings]) -> float:
+    """How many different trials there can be. Lists and whole numbers run out."""
+
+    def size(own: Simplex | Choice | Range) -> float:
+        if isinstance(own, Range) and isinstance(own.low, int):
+            return own.high - own.low + 1
+        return len(own.values) if isinstance(own, Choice) else math.inf
+
+    outside = [
+        one for one in fixed if any(own.drawn(one[key]) is None for key, own in space.items())
+    ]
+    return math.prod(map(size, space.values())) + len(outside)
+
+
 def loss_weights(config: Config, has_spans: bool) -> tuple[Space, list[str]]:
     """The weights that can matter, and a word on those that cannot."""
     if config.recipe == "baseline":
@@ -130,7 +144,8 @@ def _checked(key: str, value: Any, configure: Configure) -> Any:
 
 def _dimension(entry: Any, checked: Callable[..., Any]) -> Choice | Range:
     if isinstance(entry, list) and entry:
-        return Choice([checked(value) for value in entry])
+        values = [checked(value) for value in entry]
+        return Choice([value for at, value in enumerate(values) if value not in values[:at]])
     if not isinstance(entry, dict) or entry.keys() - {"log"} != {"low", "high"}:
         raise UserError(f"cannot read {entry!r}. {FORMS}")
     low, high, log = checked(entry["low"]), checked(entry["high"]), entry.get("log", False)

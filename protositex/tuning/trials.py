@@ -65,5 +65,7 @@ def read_trials(folder: Place) -> list[Trial]:
             try:
                 trials.append(TypeAdapter(Trial).validate_python(place.read_json()))
             except ValueError:
-                raise UserError(f"{place} is damaged. Restore it, or pass --overwrite.") from None
+                raise UserError(
+                    f"{place} is damaged. Restore it, or remove {folder} to start again."
+                ) from None
     return sorted(trials, key=lambda trial: trial.number)
