@@ -104,7 +104,8 @@ def compare(
         *(partial(explain_baseline, baseline, ranker) for ranker in rankers),
     ]
     baseline.encoder.requires_grad_(False)
-    claims, seconds = {}, {}
+    claims: dict[str, list[Claim]] = {}
+    seconds: dict[str, float] = {}
     for explain in explainers:
         # A first call also pays for imports, and for choosing kernels.
         explain(documents[:2])

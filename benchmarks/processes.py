@@ -51,8 +51,9 @@ def work_through(cells: Sequence[Cell], split: str, jobs: int) -> list[Path]:
 
 
 def _perform(run: Run, split: str) -> None:
-    # Ctrl-C reaches every process, and the command then ends this one.
+    # Ctrl-C reaches every process, and the command then asks this one to tidy up and end.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # The command has already passed on what the library has to say of the data.
     logging.getLogger("protositex.data").setLevel(logging.ERROR)
     try:
