@@ -6,15 +6,16 @@ from pathlib import Path
 from protositex.data.documents import Columns
 from protositex.errors import UserError
 from protositex.evaluation.names import LABELS_REREAD
-from protositex.storage import write_json
 from protositex_cli import options
-from tracking.locations import local_path
+from tracking.locations import local_path, place_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_model(parser)
     parser.add_argument("file", metavar="FILE", help="labelled documents: a path or an s3:// URI")
-    parser.add_argument("--out", metavar="F", type=Path, help="a .json file for the measures")
+    parser.add_argument(
+        "--out", metavar="F", type=options.location, help="a .json file for the measures"
+    )
     parser.add_argument(
         "--training",
         metavar="FILE",
@@ -42,8 +43,6 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.reread < 0:
         raise UserError(f"--reread is {arguments.reread}. Give a count, or 0 to skip rereading.")
-    if str(arguments.out).startswith("s3:/"):
-        raise UserError("--out must be a file on this machine.")
     for source in filter(None, (arguments.model, arguments.file, arguments.training)):
         options.check_output(arguments.out, ".json", Path(source))
     show_log_messages(make_console(stderr=True))
@@ -54,5 +53,5 @@ def run(arguments: argparse.Namespace) -> None:
     cutoffs, evidence = classifier.cutoffs(thresholds), not arguments.no_evidence
     measures = evaluate(classifier, gold, cutoffs, evidence, training, arguments.reread)
     if arguments.out:
-        write_json(arguments.out, measures)
+        place_of(str(arguments.out)).write_json(measures)
     make_console().print(measures_view({Path(arguments.file).name: measures}))

@@ -47,6 +47,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def _flags_of(parser: argparse.ArgumentParser) -> list[str]:
+    """With those of its actions, such as `registry promote`."""
+    flags = list(parser._option_string_actions)
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            flags += [flag for own in action.choices.values() for flag in _flags_of(own)]
+    return flags
+
+
 def _parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="protositex", description="Train and use text classifiers that show their reasons."
@@ -59,7 +68,7 @@ def _parse(argv: list[str]) -> argparse.Namespace:
             module = import_module(f"protositex_cli.{name}")
             module.add_arguments(command)
             command.set_defaults(run=module.run)
-            flags = list(command._option_string_actions)
+            flags = _flags_of(command)
     arguments, unknown = parser.parse_known_args(argv)
     for word in unknown:
         if word.startswith("-"):

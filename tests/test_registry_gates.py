@@ -110,6 +110,25 @@ def test_a_new_label_does_not_pay_for_a_loss_on_an_old_one(model, fresh):
     assert failed(comparison) == ["macro-F1", "each label"]
 
 
+def test_a_stray_prediction_of_an_absent_label_does_not_decide_the_gain():
+    gold = np.pad(np.eye(5, dtype=bool).repeat(20, 0), [(0, 0), (0, 1)])
+    stray = gold.copy()
+    stray[0, 5] = True
+    assert paired.macro_f1(gold, stray) == paired.macro_f1(gold, gold) == 1
+    assert not paired.bootstrap_gains(gold, stray, gold).any()
+
+
+def test_a_single_label_champion_is_not_blamed_for_the_rows_of_a_new_label(trained):
+    rows = read_documents(support.make_rows(150, 7, "new", single_label=True))
+    candidate = protositex.load(trained(multi_label=False))
+    champion = protositex.train(
+        [one for one in support.make_rows(200, 0, single_label=True) if one["labels"] != ["food"]],
+        start_from=trained(multi_label=False),
+        steps=20,
+    )
+    assert compare(candidate, champion, rows, Rules())["macro_f1"]["champion"] > 0.95
+
+
 def test_a_small_file_does_not_excuse_a_large_drop(model, fresh):
     few = [one for one in fresh if "food" not in one.labels][:25]
     few += [one for one in fresh if len(one.labels) == 2 and "food" in one.labels][:1]
@@ -126,6 +145,11 @@ def test_a_black_box_cannot_meet_an_evidence_floor(fresh):
 def test_a_file_that_cannot_judge_the_model_is_an_error(model, fresh):
     with pytest.raises(UserError, match="spell the labels alike"):
         compare(model, model, [replace(one, labels=("FOOD",)) for one in fresh], Rules())
+    misspelt = [
+        replace(one, labels=tuple(x.replace("food", "Foods") for x in one.labels)) for one in fresh
+    ]
+    with pytest.raises(UserError, match="'Foods', which neither model knows"):
+        compare(model, model, misspelt, Rules())
     with pytest.raises(UserError, match="needs spans"):
         check_measurable(Rules({"pointing": 0.9}), [replace(fresh[0], spans=())], False)
 

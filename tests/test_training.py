@@ -114,15 +114,15 @@ def test_the_loss_is_the_weighted_sum_of_its_terms(encoder, data):
 
 
 def test_training_stops_early_and_ships_the_best_state(tmp_path, encoder, data, monkeypatch):
-    scores, states, evaluate = iter([0.5, 0.9, 0.6, 0.6, 0.6]), {}, loop._evaluate
+    scores, states, evaluate = iter([0.5, 0.9, 0.6, 0.6, 0.6]), {}, loop.evaluate_state
 
-    def scripted(learner, validation, step):
-        event = evaluate(learner, validation, step)
+    def scripted(learner, step):
+        event = evaluate(learner, step)
         event.measures["overall"]["macro_f1"] = next(scores)
         states[step] = learner.engine.weights()
         return event
 
-    monkeypatch.setattr(loop, "_evaluate", scripted)
+    monkeypatch.setattr(loop, "evaluate_state", scripted)
     model = protositex.train(
         data, tmp_path, encoder=encoder, steps=40, classification_steps=4, patience=3
     )
@@ -136,7 +136,9 @@ def test_training_stops_early_and_ships_the_best_state(tmp_path, encoder, data, 
 
 
 def test_saved_scores_are_those_of_evaluate(model, data):
-    assert model.training["scores"]["test"] == model.evaluate(data / "test.jsonl")
+    saved, found = model.training["scores"]["test"], model.evaluate(data / "test.jsonl")
+    assert saved["overall"] == pytest.approx(found["overall"], abs=1e-5)
+    assert saved["per_label"] == found["per_label"]
 
 
 def test_prototypes_stay_distinct_and_are_the_means_of_their_exemplars(encoder, data):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from difflib import SequenceMatcher
 from itertools import compress
 from typing import Any, TypedDict
 
@@ -62,11 +63,16 @@ def compare(
         )
         # A new label's gain must not hide a loss on the old ones, so only those are compared.
         labels = [label for label in champion.labels if label not in rules.retire]
+        gold = label_matrix([document.labels for document in kept], labels)
+        # A single-label champion must misfile the rows of a label that it lacks.
+        fair = np.full(len(kept), champion.spec.multi_label) | gold.any(1)
         matrices = (
-            label_matrix([document.labels for document in kept], labels),
-            _columns(old, champion.labels, labels),
-            _columns(new, candidate.labels, labels),
+            gold[fair],
+            _columns(old, champion.labels, labels)[fair],
+            _columns(new, candidate.labels, labels)[fair],
         )
+        if not gold.any():
+            raise UserError("no row that counts has a label of the champion. Add some to --data.")
         gain = comparison["macro_f1"] = _macro_f1_gain(*matrices)
         chances = dict(zip(labels, paired.chances_of_drop(*matrices).tolist(), strict=True))
         comparison["chance_of_drop"] = chances
@@ -92,11 +98,23 @@ def _check_labels(
                 f"no row of --data has one of the model's labels, such as {model.labels[0]!r}. "
                 "Check the file, and spell the labels alike."
             )
+    known = earlier | set(candidate.labels)
+    for label in sorted(present - known - set(retire)):
+        # Misspelt, it would leave the real label untested.
+        if absent := [own for own in sorted(earlier - present) if _look_alike(own, label)]:
+            raise UserError(
+                f"--data has the label {label!r}, which neither model knows, and no row of "
+                f"{absent[0]!r}. Spell them alike."
+            )
     for label in retire:
         if label in candidate.labels:
             raise UserError(f"cannot retire {label!r}: the candidate still has that label.")
         if label not in present | earlier:
             raise UserError(f"no label {label!r}. {suggest_nearest(label, present | earlier)}")
+
+
+def _look_alike(first: str, second: str) -> bool:
+    return SequenceMatcher(None, first.casefold(), second.casefold()).ratio() >= 0.75
 
 
 def _fair_rows(
@@ -174,7 +192,10 @@ def _not_worse(gain: dict[str, float], rules: Rules) -> Gate:
     if gain["high"] < 0:
         fault = ", worse than chance explains"
     elif gain["gain"] < -rules.tolerance - 1e-9:
-        fault = f", beyond the tolerance of {100 * rules.tolerance:g} points"
+        fault = (
+            f", beyond the tolerance of {100 * rules.tolerance:g} points. On so few rows that may "
+            "be chance: add rows, or raise --tolerance"
+        )
     return Gate(gate="macro-F1", holds=not fault, detail=detail.format(**points) + fault)
 
 

@@ -35,7 +35,8 @@ def promote(
     client = connect()
     seen = ledger.read(client, name)
     model_version(client, name, version)
-    if not dry_run:
+    if seen.champion == version and not dry_run:
+        # This finishes a move that was cut short. No other command may move the alias unasked.
         seen = ledger.apply(client, seen)
     about = {"name": name, "version": version, "champion": seen.champion, "dry_run": dry_run}
     if seen.champion == version:

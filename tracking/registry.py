@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from protositex.errors import UserError
-from tracking.store import open_experiment, shown_uri, tracking_uri
+from tracking.store import open_client, shown_uri, without_password
 
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
@@ -30,16 +30,15 @@ def reaching_registry() -> Iterator[None]:
     except UserError:
         raise
     except Exception as error:
-        reason = str(error).replace(tracking_uri().rstrip("/"), shown_uri().rstrip("/"))
         raise UserError(
-            f"cannot use the registry at {shown_uri()}: {reason}\n"
+            f"cannot use the registry at {shown_uri()}: {without_password(error)}\n"
             "Check MLFLOW_TRACKING_URI, and the AWS_* settings if its artifacts are on S3."
         ) from error
 
 
 def connect() -> MlflowClient:
     with reaching_registry():
-        return open_experiment()[0]
+        return open_client()
 
 
 @contextmanager

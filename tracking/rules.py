@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-# The chance that each of the two statistical gates refuses a model that is just as good.
+# The chance that each of the two statistical tests finds a model worse that is just as good.
 LEVEL = 0.05
 FEWEST_ROWS = 20
 

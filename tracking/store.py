@@ -3,6 +3,7 @@
 import logging
 import os
 import shlex
+from contextlib import AbstractContextManager, nullcontext
 from urllib.parse import urlsplit
 
 from filelock import FileLock
@@ -30,19 +31,33 @@ def without_password(message: object) -> str:
     return str(message).replace(f":{password}@", ":PASSWORD@") if password else str(message)
 
 
+def open_client() -> MlflowClient:
+    logging.getLogger("mlflow").setLevel(logging.WARNING)
+    with _one_at_a_time():
+        return MlflowClient(tracking_uri())
+
+
 def open_experiment() -> tuple[MlflowClient, str]:
     """A client, and the id of the experiment that new runs go to."""
-    logging.getLogger("mlflow").setLevel(logging.WARNING)
-    if tracking_uri().startswith(("http", "databricks")):
-        return _open_experiment(artifact_location=None)
-    data_folder().mkdir(parents=True, exist_ok=True)
-    # Two first runs must not both create the database.
-    with FileLock(data_folder() / "mlflow.lock"):
-        return _open_experiment((data_folder() / "artifacts").as_uri())
+    client = open_client()
+    with _one_at_a_time():
+        return _open_experiment(
+            client, None if _is_server() else (data_folder() / "artifacts").as_uri()
+        )
 
 
-def _open_experiment(artifact_location: str | None) -> tuple[MlflowClient, str]:
-    client = MlflowClient(tracking_uri())
+def _is_server() -> bool:
+    return tracking_uri().startswith(("http", "databricks"))
+
+
+def _one_at_a_time() -> AbstractContextManager[object]:
+    """Two first runs must not both create the database, or the experiment."""
+    return nullcontext() if _is_server() else FileLock(data_folder() / "mlflow.lock")
+
+
+def _open_experiment(
+    client: MlflowClient, artifact_location: str | None
+) -> tuple[MlflowClient, str]:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
     experiment = client.get_experiment_by_name(name)
     if experiment is None:

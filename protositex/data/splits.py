@@ -51,7 +51,7 @@ def read_splits(
     seen: Seen | None = None,
 ) -> Splits:
     """`seen` is that of a model that training starts from."""
-    sources = _find_splits(data)
+    sources = find_splits(data)
     if validation is not None:
         sources["validation"] = validation
     found = {name: read_documents(source, columns) for name, source in sources.items()}
@@ -83,7 +83,7 @@ def _check_held_out_labels(splits: Splits) -> None:
         logger.warning("Never in training, and so never predicted: %s", ", ".join(unseen))
 
 
-def _find_splits(data: Source) -> dict[str, Source]:
+def find_splits(data: Source) -> dict[str, Source]:
     if not isinstance(data, str | os.PathLike) or not Path(data).is_dir():
         return {"train": data}
     folder = Path(data)

@@ -28,13 +28,14 @@ def bootstrap_gains(gold: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.nd
 
 
 def _counts(gold: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """What each document adds to the numerator, and to the denominator, of each label's F1."""
-    return np.stack([2 * (gold & predicted), gold.astype(int) + predicted]).astype(np.float32)
+    """What each document adds to the numerator and the denominator of each F1, and to its support."""
+    return np.stack([2 * (gold & predicted), gold.astype(int) + predicted, gold]).astype(np.float32)
 
 
 def _macro_f1(weights: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    hits, sizes = (weights @ counts).astype(float)
-    return np.asarray((hits / sizes.clip(1)).sum(-1) / (sizes > 0).sum(-1).clip(1))
+    """Over the labels that have gold rows, so that both models are averaged over the same ones."""
+    hits, sizes, support = (weights @ counts).astype(float)
+    return np.asarray((hits / sizes.clip(1)).sum(-1) / (support > 0).sum(-1).clip(1))
 
 
 def chances_of_drop(gold: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from protositex.data.documents import Columns, Row, parse_id, parse_text
 from protositex.data.formats import read_rows
 from protositex.data.reading import Source, read_documents
 from protositex.data.seen import text_keys
-from protositex.data.splits import _find_splits
+from protositex.data.splits import find_splits
 from protositex.errors import UserError
 from protositex.llm.agreement import Agreement, measure_agreement
 from protositex.llm.asking import Progress, ask_all
@@ -91,7 +91,7 @@ def annotate(
 
 def _read(data: Source, columns: Columns, language: str) -> tuple[list[Cut], list[Row]]:
     """The documents, and what an earlier annotation wrote about each."""
-    source = _find_splits(data)["train"]
+    source = find_splits(data)["train"]
     if source is not data:
         logger.info("Reading the training split, %s.", source)
     rows: Iterator[Any]
