@@ -28,7 +28,7 @@ def bootstrap_gains(gold: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.nd
 
 
 def _counts(gold: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """What each document adds to the numerator and the denominator of each F1, and to its support."""
+    """What each document adds to the numerator, the denominator and the support of each F1."""
     return np.stack([2 * (gold & predicted), gold.astype(int) + predicted, gold]).astype(np.float32)
 
 
