@@ -73,7 +73,7 @@ def score_files(
             partial(_read, columns=columns),
             batch_format="pyarrow",
             num_cpus=0,
-            compute=TaskPoolStrategy(READERS),
+            compute=TaskPoolStrategy(min(READERS, len(files))),
         )
         .map_batches(
             _Scorer,
