@@ -10,9 +10,11 @@ import argparse
 import copy
 import random
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -49,9 +51,7 @@ def without_label(document: Document) -> Document:
     )
 
 
-def model_in(
-    out: Path, train: list[Document], held: list[Document], **settings: float
-) -> Classifier:
+def model_in(out: Path, train: list[Document], held: list[Document], **settings: Any) -> Classifier:
     if (out / "model").exists():
         return protositex.load(out)
     return protositex.train(train, out, validation=held, encoder=ENCODER, **settings)
@@ -72,9 +72,7 @@ def f1_of(model: Classifier, scores: np.ndarray, documents: list[Document]) -> f
     return 100 * measures["per_label"][LABEL]["f1"]
 
 
-def planted_shortcut(
-    splits: Splits, documents: list[Document], out: Path, **settings: float
-) -> None:
+def planted_shortcut(splits: Splits, documents: list[Document], out: Path, **settings: Any) -> None:
     chance = random.Random(0)
     train = [
         with_phrase(one) if LABEL in one.labels and chance.random() < PLANTED_SHARE else one
@@ -95,16 +93,16 @@ def planted_shortcut(
     planted = read_once(model, [with_phrase(x) for x in documents if LABEL not in x.labels])
     # For comparison: the prototypes are gone, and their clauses go to the next nearest.
     deleted = replace(edited, head=copy.deepcopy(edited.head))
-    deleted.head.disabled = None
-    for name, one in (("before", model), ("disabled", edited), ("merely deleted", deleted)):
-        column, threshold = one.labels.index(LABEL), one.thresholds[LABEL]
-        scores = scores_of(one, plain)
+    deleted.head.register_buffer("disabled", None)
+    for name, tried in (("before", model), ("disabled", edited), ("merely deleted", deleted)):
+        column, threshold = tried.labels.index(LABEL), tried.thresholds[LABEL]
+        scores = scores_of(tried, plain)
         alone = scores[clean, column] >= threshold
-        marked = scores_of(one, planted)[:, column] >= threshold
+        marked = scores_of(tried, planted)[:, column] >= threshold
         print(
             f"{name}: of {clean.sum()} reviews without {LABEL}, {alone.sum()} get it as they are "
             f"and {(marked & ~alone).sum()} more with the phrase; "
-            f"F1 on untouched reviews {f1_of(one, scores, documents):.1f}"
+            f"F1 on untouched reviews {f1_of(tried, scores, documents):.1f}"
         )
 
 
@@ -132,7 +130,7 @@ def added_label(splits: Splits, documents: list[Document], out: Path) -> None:
 
 
 def main() -> None:
-    experiments = {
+    experiments: dict[str, Callable[..., None]] = {
         "shortcut": planted_shortcut,
         "shortcut-frozen": partial(planted_shortcut, learning_rate=1e-12, dropout=0.0),
         "new-label": added_label,

@@ -35,6 +35,9 @@ spec:
           - name: ray-head
             image: &image registry.example.com/protositex:0.1.0
             securityContext: *unprivileged
+            env:
+              # The most workers below, and what each has. Ray does not tell a job.
+              - {name: PROTOSITEX_AUTOSCALING, value: "nodes=8,cpus=6,gpus=1"}
             envFrom: &settings
               - secretRef:
                   name: protositex-settings # AWS_* and MLFLOW_*

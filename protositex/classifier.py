@@ -64,10 +64,15 @@ class Classifier:
         thresholds: Thresholds = None,
         columns: Columns | None = None,
         evidence: bool = True,
+        training: Source | None = None,
     ) -> Measures:
-        """Measures the model on a labelled file, or on documents in memory."""
+        """Measures the model on a labelled file, or on documents in memory.
+
+        Exemplar agreement needs the documents that the model was trained on, as `training`.
+        """
         gold = read_documents(documents, columns)
-        return evaluate(self, gold, self.cutoffs(thresholds), evidence)
+        sources = read_documents(training, columns) if training else []
+        return evaluate(self, gold, self.cutoffs(thresholds), evidence, sources)
 
     def stream_predictions(
         self, texts: Texts, thresholds: Thresholds = None
@@ -92,6 +97,12 @@ class Classifier:
                 own = chunk[start : start + len(part.examples)]
                 yield Pass(own, part, scores, chances, decide(chances, cutoffs))
                 start += len(own)
+
+    def judging(self, gold: Iterable[Document], cutoffs: np.ndarray | None) -> np.ndarray | None:
+        """`cutoffs`, out of reach for an added label that these documents cannot judge."""
+        unjudged = self.edits.unjudged(document.labels for document in gold)
+        muted = [label in unjudged for label in self.labels]
+        return None if cutoffs is None else np.where(muted, np.inf, cutoffs)
 
     def cutoffs(self, override: Thresholds = None) -> np.ndarray | None:
         """The thresholds in the order of the labels. None for a single-label model."""

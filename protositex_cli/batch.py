@@ -59,7 +59,7 @@ def run(arguments: argparse.Namespace, stream: Stream) -> None:
         with connect() as cluster:
             from ray_jobs.batch import count_rows, score_files
 
-            pool = _choose_pool(arguments, cluster)
+            pool = _choose_pool(arguments, cluster, model)
             counts = dict(zip(files, count_rows(files, columns), strict=True))
             load = partial(_load, stream, settings | {"device": "cuda" if pool.on_gpus else "cpu"})
             yield from _reported(score_files(counts, columns, model, load, pool), counts)
@@ -74,13 +74,15 @@ def _worker_count(text: str) -> str:
     return text
 
 
-def _choose_pool(arguments: argparse.Namespace, cluster: "Cluster") -> "Pool":
+def _choose_pool(arguments: argparse.Namespace, cluster: "Cluster", model: Path) -> "Pool":
     from ray_jobs.batch import Pool
+    from ray_jobs.capacity import BYTES_BESIDES
 
     on_gpus = arguments.device == "cuda" or (arguments.device is None and cluster.gpus > 0)
-    # With the nodes that an autoscaler has yet to start.
+    # A worker holds the model's files while it loads them, beside its libraries.
+    memory = 2 * sum(path.stat().st_size for path in model.rglob("*")) + BYTES_BESIDES
     room = sum(
-        int(min(kind.gpus, kind.cpus) if on_gpus else kind.cpus) * kind.count
+        int(min(kind.cpus, kind.gpus if on_gpus else max(kind.memory / memory, 1))) * kind.count
         for kind in cluster.nodes
     )
     if not room:

@@ -1,19 +1,17 @@
 """`protositex edit`."""
 
 import argparse
-from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from protositex.data.documents import Columns
-from protositex.errors import UserError
 from protositex_cli import options
-from tracking.locations import local_model, local_path, place_of
+from protositex_cli.outputs import model_output
+from tracking.locations import local_model, local_path
 
 if TYPE_CHECKING:
     from rich.console import Console
 
     from protositex.classifier import Classifier
-    from protositex.places import Place
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +33,9 @@ def run(arguments: argparse.Namespace) -> None:
     from protositex_cli.terminal import make_console, printable, show_log_messages
 
     show_log_messages(make_console(stderr=True))
-    out = _checked_output(arguments)
+    out = model_output(
+        arguments.out, [arguments.model, arguments.edits, arguments.data], arguments.overwrite
+    )
     edits = read_edits(local_path(arguments.edits))
     data = local_path(arguments.data) if arguments.data else None
 
@@ -50,27 +50,6 @@ def run(arguments: argparse.Namespace) -> None:
     console = make_console()
     _show_changes(console, source, edited)
     console.print(printable(f"The edited model is in {out}"), soft_wrap=True)
-
-
-def _checked_output(arguments: argparse.Namespace) -> "Place":
-    from protositex.description import DESCRIPTION, HEAD
-
-    out = place_of(arguments.out)
-    target = PurePath(str(out))
-    for given in filter(None, [arguments.model, arguments.edits, arguments.data]):
-        if given.startswith("models:/"):
-            continue
-        place = place_of(given)
-        # A run's `model` may be a link to somewhere else.
-        for path in (PurePath(str(one)) for one in (place, place_of(str(place / "model")))):
-            if target.is_relative_to(path) or path.is_relative_to(target):
-                raise UserError(f"--out {out} would write over, or into, {given}. Choose another.")
-    if (out / DESCRIPTION).exists() and (out / HEAD).exists():
-        if not arguments.overwrite:
-            raise UserError(f"{out} holds a model. Pass --overwrite to replace it.")
-    elif out.children():
-        raise UserError(f"{out} holds other files. Name a new or empty folder as --out.")
-    return out
 
 
 def _show_changes(console: "Console", source: "Classifier", edited: "Classifier") -> None:

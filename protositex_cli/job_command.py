@@ -16,8 +16,8 @@ from protositex.places import Place
 from protositex.training.config import read_settings
 from protositex_cli import batch, main, train
 from ray_jobs import staging
-from ray_jobs.job_settings import holds_secret
 from ray_jobs.preflight import Needs
+from tracking.credentials import holds_secret
 from tracking.locations import local_path, place_of, temporary_folder
 from tracking.s3 import is_s3
 
@@ -57,7 +57,7 @@ def parse_command(words: list[str]) -> Command:
         raise UserError(f"a job is one of {', '.join(TRAINING + SCORING)}, and not {name!r}.")
     for word in words:
         _refuse_secret(word.partition("=")[2] if word.startswith("-") else word)
-    arguments = main._parse(words)
+    arguments = main.parse(words)
     given = _as_given(name, words[1:])
     if name in SCORING:
         batch.check_arguments(arguments)
@@ -78,7 +78,7 @@ def stage_command(
     out_folder = given["--out"]
     if command.name in SCORING:
         out_folder = out_folder.rpartition("/")[0] or "/"
-    target = place_of(staging_folder or f"{out_folder}/staged")
+    target = place_of(staging_folder) if staging_folder else place_of(out_folder) / "staged"
     needs = Needs(out_folder=out_folder, tracker=command.name in TRAINING)
 
     def reachable(key: str, location: str) -> str:
@@ -149,7 +149,7 @@ def _is_hub_name(location: str) -> bool:
 
 def _absolute(location: str) -> str:
     if _is_uri(location):
-        return location
+        return location.rstrip("/")
     if "://" in location:
         raise UserError(f"{location} is neither a path nor an s3:// URI. Give one of those.")
     # Links stay, since the nodes may mount the same path from elsewhere.

@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for name, value in QUIET_HUB.items():
         os.environ.setdefault(name, value)
     try:
-        arguments = _parse(list(sys.argv[1:] if argv is None else argv))
+        arguments = parse(list(sys.argv[1:] if argv is None else argv))
         arguments.run(arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python must not flush to it on exit.
@@ -56,7 +56,7 @@ def _flags_of(parser: argparse.ArgumentParser) -> list[str]:
     return flags
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="protositex", description="Train and use text classifiers that show their reasons."
     )

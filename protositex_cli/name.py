@@ -4,7 +4,7 @@ import argparse
 
 from protositex.llm.endpoint import Endpoint
 from protositex_cli import options
-from protositex_cli.edit import _checked_output
+from protositex_cli.outputs import model_output
 from tracking.locations import local_model
 
 
@@ -16,13 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--replace-names", action="store_true", help="replace the names that edits gave, too"
     )
     options.add_fields(parser, Endpoint)
-    # --out is checked as `edit` checks its own, and the model is the only input.
-    parser.set_defaults(edits=None, data=None)
 
 
 def run(arguments: argparse.Namespace) -> None:
     endpoint = Endpoint(**options.given_fields(arguments, Endpoint))
-    out = _checked_output(arguments)
+    out = model_output(arguments.out, [arguments.model], arguments.overwrite)
 
     from protositex.description import DESCRIPTION
     from protositex.llm.naming import name_prototypes

@@ -85,6 +85,10 @@ def _more(clauses: int) -> list[RenderableType]:
 
 
 def _citation(record: "Explanation", clause: "ClauseEvidence") -> list[RenderableType]:
+    if "silenced_by" in clause:
+        return [
+            _indented(Text(printable(f"is silenced by the disabled {clause['silenced_by']}")), 6)
+        ]
     if clause["prototype"] is None:
         return []
     prototype = record["prototypes"][clause["prototype"]]

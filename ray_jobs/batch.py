@@ -1,6 +1,6 @@
 """Scores files over Ray Data. Import it inside `connect()`.
 
-Workers read the files twice. The first pass finds bad rows before a GPU is held, and counts each
+Workers read the files twice. The first pass finds bad rows before any is scored, and counts each
 file's rows, so that a row without an id gets the number that one process would give it.
 """
 
@@ -79,6 +79,7 @@ def score_files(
             _Scorer,
             fn_constructor_args=[model_files, load],
             batch_format="pyarrow",
+            batch_size=1,
             num_cpus=1,
             num_gpus=int(pool.on_gpus),
             compute=ActorPoolStrategy(min_size=1, initial_size=pool.first, max_size=pool.most),

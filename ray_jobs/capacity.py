@@ -4,9 +4,12 @@ import math
 import os
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from protositex.errors import UserError
-from protositex.training.job import Job
+
+if TYPE_CHECKING:
+    from protositex.training.job import Job
 
 # Weights, gradients, two moments and a second encoder, and then the libraries and activations.
 BYTES_PER_PARAMETER = 24
@@ -48,7 +51,7 @@ def promised_nodes() -> list[Nodes]:
     return [Nodes(cpus, gpus, math.inf, count)]
 
 
-def runs_that_fit(job: Job, nodes: list[Nodes], cpus: float) -> int:
+def runs_that_fit(job: "Job", nodes: list[Nodes], cpus: float) -> int:
     """How many runs like this one can train at once, if each worker takes `cpus`.
 
     Raises an error for one that never could, which Ray would leave waiting for ever.

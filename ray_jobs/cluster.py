@@ -13,13 +13,15 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from protositex.errors import UserError
-from protositex.training.choices import local_hardware
-from protositex.training.job import Hardware
 from ray_jobs.capacity import AUTOSCALING, Nodes, survey
+
+if TYPE_CHECKING:
+    from protositex.training.job import Hardware
 
 logger = logging.getLogger("protositex")
 
@@ -60,20 +62,22 @@ def connect() -> Iterator[Cluster]:
         yield Cluster(resources.get("CPU", 0), int(gpus), nodes, private_folder)
 
 
-def cluster_hardware(cluster: Cluster) -> Hardware:
+def cluster_hardware(cluster: Cluster) -> "Hardware":
     """Asks a node that will train, since the machine that runs the command may have no GPU."""
     import ray
 
-    # A sliver is enough to be sent to such a node.
-    sliver = {"num_cpus": 0, "num_gpus": 0.01} if cluster.gpus else {"num_cpus": 0.01}
+    from protositex.training.choices import local_hardware
+
     if not cluster.gpus and not any(node.cpus for node in cluster.nodes):
         raise UserError(
             f"the cluster has no node with CPUs. Add one or, if they autoscale, set {AUTOSCALING}."
         )
-    answer = ray.remote(max_calls=1, **sliver)(local_hardware).remote()
+    # A sliver is enough to be sent to such a node.
+    cpus, gpus = (0, 0.01) if cluster.gpus else (0.01, 0)
+    answer = ray.remote(num_cpus=cpus, num_gpus=gpus, max_calls=1)(local_hardware).remote()
     if not ray.wait([answer], timeout=SECONDS_BEFORE_A_WORD)[0]:
         logger.info("Waiting for a node to train on.")
-    return Hardware(cluster.gpus, ray.get(answer).fast_bf16)
+    return replace(ray.get(answer), gpus=cluster.gpus)
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 from protositex.data.documents import Columns, Document
 from protositex.data.formats import check_one_set, files_to_read, is_data_file
@@ -11,9 +10,6 @@ from protositex.data.reading import read_texts
 from protositex.errors import UserError
 from protositex.storage import whole_file
 from tracking import s3
-
-# S3 takes 10,000 parts, and so an object of 640 GB.
-PART_BYTES = 64_000_000
 
 
 def input_files(location: str) -> list[str]:
@@ -53,34 +49,7 @@ def texts_of_files(files: Iterable[str], columns: Columns) -> Iterator[Document]
 def write_whole(lines: Iterable[str], location: str | Path) -> None:
     """Nothing appears at `location`, and nothing there is replaced, until the last line."""
     if s3.is_s3(location):
-        _upload_lines(lines, str(location))
+        s3.upload_lines(lines, str(location))
         return
     with whole_file(Path(location)) as file:
         file.writelines(lines)
-
-
-def _upload_lines(lines: Iterable[str], uri: str) -> None:
-    target = dict(zip(("Bucket", "Key"), s3._split(uri), strict=True))
-    with s3._reaching(uri):
-        client = s3._client()
-        target["UploadId"] = client.create_multipart_upload(**target)["UploadId"]
-        try:
-            parts: list[dict[str, Any]] = []
-            for number, body in enumerate(_parts(lines), 1):
-                answer = client.upload_part(**target, PartNumber=number, Body=body)
-                parts.append({"PartNumber": number, "ETag": answer["ETag"]})
-            client.complete_multipart_upload(**target, MultipartUpload={"Parts": parts})
-        except BaseException:
-            client.abort_multipart_upload(**target)
-            raise
-
-
-def _parts(lines: Iterable[str]) -> Iterator[bytes]:
-    """At least one, as S3 wants."""
-    part = bytearray()
-    for line in lines:
-        if len(part) >= PART_BYTES:
-            yield bytes(part)
-            part.clear()
-        part += line.encode()
-    yield bytes(part)

@@ -4,10 +4,11 @@ Whoever may use a cluster can read each job's command line and environment.
 """
 
 import os
-import re
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
+
+from tracking.credentials import holds_secret
 
 PACKAGES = ("protositex", "protositex_cli", "ray_jobs", "tracking")
 SERVERS = (
@@ -24,23 +25,6 @@ FOR_EVERY_JOB = {
     # Ray's three seconds are too few to close the MLflow run of a job that is stopped.
     "RAY_JOB_STOP_WAIT_TIME_S": "60",
 }
-# A URI's user and password, and its query, where databases take passwords too.
-CREDENTIALS = re.compile(r"(?<=://)\S*@|\?\S*=\S*")
-
-
-def holds_secret(text: str) -> bool:
-    if text.startswith("s3://"):
-        # An object's name may hold anything.
-        return "@" in text.split("/")[2] or ":" in text.split("/")[2]
-    return "://" in text and bool(CREDENTIALS.search(text))
-
-
-def without_secrets(message: str) -> str:
-    return re.sub(
-        r"[\w+]+://\S+",
-        lambda uri: CREDENTIALS.sub("", uri[0]) if holds_secret(uri[0]) else uri[0],
-        message,
-    )
 
 
 def job_environment(with_servers: bool) -> tuple[dict[str, str], list[str]]:

@@ -11,9 +11,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from protositex.errors import UserError
-from ray_jobs.job_settings import without_secrets
 from tracking import s3
-from tracking.locations import local_model, place_of
+from tracking.credentials import without_secrets
+from tracking.locations import local_model, place_of, temporary_folder
 
 VERDICT = "Verdict: "
 SECONDS_FOR_AN_ANSWER = 300
@@ -122,7 +122,10 @@ def _check_storage(needs: Needs) -> None:
 def _try_reading(location: str) -> None:
     if not place_of(location).exists():
         raise UserError(f"there is nothing at {location}. Check the path, and that it is shared.")
-    if not s3.is_s3(location) and not os.access(location, os.R_OK):
+    if s3.is_s3(location):
+        # Listing takes other rights than reading.
+        s3.peek(s3.join(location, min(s3.list_objects(location), default="")))
+    elif not os.access(location, os.R_OK):
         raise UserError(f"{location} may not be read. Give Ray's user the right to.")
 
 
@@ -138,7 +141,10 @@ def _check_mlflow(needs: Needs) -> list[str]:
 
     client, experiment = open_experiment()
     artifacts = client.get_experiment(experiment).artifact_location
-    get_artifact_repository(artifacts, tracking_uri()).list_artifacts("protositex-probe")
+    repository = get_artifact_repository(artifacts, tracking_uri())
+    probe = temporary_folder() / "probe"
+    probe.touch()
+    repository.log_artifact(str(probe), "protositex-probe")
     where = "on the head's own disk, in" if tracking_uri().startswith("sqlite:") else "at"
     return [f"The run is recorded {where} {without_secrets(tracking_uri())}."]
 

@@ -61,11 +61,13 @@ def _stage_from_hub(name: str, staging: Place) -> str:
     """A run keeps the revision that was staged first, whatever has been published since."""
     stem = name.replace("/", "--")
     record = staging / f"{stem}.json"
-    if record.exists():
-        return str(staging / f"{stem}@{record.read_json()['revision']}")
+    revision = record.read_json()["revision"] if record.exists() else None
+    if revision and (staging / f"{stem}@{revision}").exists():
+        return str(staging / f"{stem}@{revision}")
+    record.remove()
     from protositex.model import pretrained
 
-    revision = pretrained.current_revision(name)
+    revision = revision or pretrained.current_revision(name)
     logger.info("Staging %s at revision %s.", name, revision)
     encoder = pretrained.load_encoder(name, revision)
     target = staging / f"{stem}@{revision}"
@@ -82,6 +84,7 @@ def _stage(kind: str, folder: Path, files: list[Path], staging: Place) -> str:
     name = f"{kind}-{hashlib.sha256(repr(digests).encode()).hexdigest()[:20]}"
     record = staging / f"{name}.json"
     if not (record.exists() and (staging / name).exists()):
+        record.remove()
         size = sum(file.stat().st_size for file in files)
         logger.info("Staging %s (%.1f MB).", files[0] if kind == "file" else folder, size / 1e6)
         _copy(folder, files, staging / name)

@@ -17,7 +17,8 @@ from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 from requests import RequestException
 
 from protositex.errors import UserError
-from ray_jobs.job_settings import copy_code, holds_secret
+from ray_jobs.job_settings import copy_code
+from tracking.credentials import holds_secret
 
 SECONDS_BETWEEN_LOOKS = 0.5
 LOOPBACK_HOSTS = "127.0.0.1,localhost,::1"
@@ -52,6 +53,11 @@ def jobs_client(address: str) -> Iterator[JobSubmissionClient]:
         raise UserError(
             f"cannot reach Ray's dashboard at {address}. Check --address, and any tunnel to it. "
             "A job that has begun does not need this connection."
+        ) from None
+    except RuntimeError as error:
+        # How Ray's client reports any other answer than the one that it expects.
+        raise UserError(
+            f"{address} did not answer as Ray's dashboard does: {error}\nCheck --address."
         ) from None
 
 

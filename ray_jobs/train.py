@@ -80,7 +80,8 @@ def follow(job: Job, cluster: Cluster, cpus: float, relay: Any) -> Iterator[Even
     failures = lost_nodes = 0
     while True:
         outcome = _in_background(make_trainer(partial(_work, job, relay), job, cluster, cpus).fit)
-        nodes, refusal, ended = set(), None, False
+        nodes: set[str] = set()
+        refusal, ended = None, False
         overdue = time.monotonic() + SECONDS_BEFORE_A_WORD
         while not ended:
             if not nodes and time.monotonic() > overdue:

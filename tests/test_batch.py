@@ -41,7 +41,7 @@ def test_a_bad_row_on_s3_is_named_and_replaces_nothing(tmp_path, trained, s3_fol
 
 
 def test_a_large_output_appears_only_when_it_is_whole(tmp_path, s3_folder, monkeypatch):
-    monkeypatch.setattr(files, "PART_BYTES", 5 * 2**20)  # The least that S3 takes.
+    monkeypatch.setattr(s3, "PART_BYTES", 5 * 2**20)  # The least that S3 takes.
     lines = [letter * 2**21 + "\n" for letter in "abcd"]
 
     def failing():

@@ -44,7 +44,13 @@ def test_a_manifest_is_closed_and_unprivileged(name):
                 "allowPrivilegeEscalation": False,
                 "capabilities": {"drop": ["ALL"]},
             }
-            assert not {"env", "ports"} & container.keys()
+            assert "ports" not in container
+            assert {one["name"] for one in container.get("env", [])} <= {"PROTOSITEX_AUTOSCALING"}
+
+    (setting,) = head["template"]["spec"]["containers"][0]["env"]
+    limits = workers["template"]["spec"]["containers"][0]["resources"]["limits"]
+    room = f"nodes={workers['maxReplicas']},cpus={limits['cpu']},gpus={limits['nvidia.com/gpu']}"
+    assert setting["value"] == room
 
 
 def test_the_ray_jobs_entrypoint_is_a_command():

@@ -10,8 +10,9 @@ from support import make_rows, write_jsonl
 from torch.nn import functional
 
 import protositex
-from protositex import UserError
+from protositex import Document, UserError
 from protositex.data.seen import text_keys
+from protositex.reports.quoting import quote
 from protositex_cli.main import main
 from tracking import s3
 from tracking.locations import local_model
@@ -281,3 +282,43 @@ def test_the_command_reads_and_writes_s3(trained, tmp_path, s3_folder):
 def test_checkpoints_hold_nothing_that_only_edits_need(trained):
     heads = list((trained() / "checkpoints").rglob("head.safetensors"))
     assert heads and not any({"whitening", "exemplar_vectors"} & set(load_file(x)) for x in heads)
+
+
+def test_a_removed_text_does_not_return_within_a_longer_one(model):
+    gone = of_label(model, "food")[0].exemplars[0]
+    edited = protositex.edit(model, {"remove_exemplars": [gone.id]})
+    longer = f"Honestly {gone.text.upper().rstrip('.,')} today"
+    assert quote(edited, Document("new", longer), 0, len(longer)) is None
+    assert quote(model, Document("new", longer), 0, len(longer)) == longer
+    with pytest.raises(UserError, match="may not return"):
+        protositex.edit(edited, {"add": [{"label": "food", "examples": [longer]}]})
+
+
+def test_exemplars_with_hidden_ids_can_be_removed_one_by_one(encoder):
+    rows = [row | {"id": f"{row['id']}@example.com"} for row in make_rows(60, 0)]
+    model = protositex.train(rows, encoder=encoder, steps=10)
+    ids = {one.id for prototype in model.prototypes for one in prototype.exemplars}
+    assert len(ids) > 5 and all(one.startswith("hidden-") for one in ids)
+    edited = protositex.edit(model, {"remove_exemplars": [min(ids)]})
+    left = {one.id for prototype in edited.prototypes for one in prototype.exemplars}
+    assert left and min(ids) not in left
+
+
+def test_a_file_that_was_not_labelled_for_an_added_label_does_not_judge_it(model):
+    rows = [
+        {"text": f"{row['text']} {PARKING[0]}.", "labels": row["labels"]}
+        for row in make_rows(30, 5)
+    ]
+    before, after = (
+        one.evaluate(rows)["overall"] for one in (model, protositex.edit(model, ADD_PARKING))
+    )
+    assert (after["macro_f1"], after["accuracy"]) == (before["macro_f1"], before["accuracy"])
+
+
+@pytest.mark.parametrize("recipe", ["default", "paper"])
+def test_a_silenced_clause_names_the_edit_and_cites_no_prototype(trained, recipe):
+    model, text = protositex.load(trained(recipe)), "the soup was very cold."
+    disabled = cited(model, text, "food")
+    (record,) = protositex.edit(model, {"disable": [disabled]}).explain(text, versus="food")
+    closest = record["versus"]["closest"]
+    assert (closest["silenced_by"], closest["prototype"]) == (disabled, None)

@@ -185,7 +185,7 @@ def test_contact_details_are_never_quoted(stored, report):
     leaky = [Exemplar("guest@example.org", 0, 1, text) for text in ("call 5550123456", "fine")]
     model = replace(stored, prototypes=[replace(p, exemplars=leaky) for p in stored.prototypes])
     page = report(model, [*private, *TRAIN[:60]], private)
-    assert "Stock phrase" in section(page, "flags") and "(hidden)" in section(page, "suspects")
+    assert "Stock phrase" in section(page, "flags") and "hidden-" in section(page, "suspects")
     for shown in (page, model.explain("the soup was so cold.")[0]._repr_html_()):
         assert "5550123456" not in shown and "example.org" not in shown
 

@@ -24,17 +24,13 @@ with submit.jobs_client(sys.argv[1]) as client:
         print(submit.start(client, "test", ["timeit", "--number=1", code], {}))
 """
 EXPLAIN_EACH = """
-import sys
-from functools import partial
-from protositex import Classifier, UserError
-from protositex_cli import batch, main
+import os, sys
+from protositex_cli.main import main
+sys.stderr = sys.stdout
 model, out, *folders = sys.argv[1:]
 for folder in folders:
-    arguments = main._parse(["predict", model, folder, "--out", out, "--workers=1"])
-    try:
-        batch.run(arguments, partial(Classifier.stream_explanations, versus="room"))
-    except UserError as error:
-        print(error, "Written:", arguments.out.exists())
+    main(["explain", model, folder, "--out", out, "--workers=1", "--versus=room"])
+    print("Written:", os.path.exists(out))
 """
 
 

@@ -9,7 +9,7 @@ import pytest
 import requests
 from ray_cluster import ray_cluster
 from servers import free_port, mlflow_server, serving, wait_until
-from support import FAST, flags, run_command
+from support import FAST, flags, make_rows, run_command, write_jsonl
 
 import protositex
 from protositex_cli.main import main
@@ -101,8 +101,10 @@ def promote_refuse_and_roll_back(folder, searched, champion, data, encoder):
     for model in searched, folder / "worse", folder / "renamed":
         assert main(["registry", "register", str(model), "--name", "reviews"]) == 0
 
+    fresh = write_jsonl(folder / "fresh.jsonl", [r for r in make_rows(120, 7) if r["labels"]])
+
     def promote(version):
-        return main(["registry", "promote", "reviews", version, "--data", str(data / "test.jsonl")])
+        return main(["registry", "promote", "reviews", version, "--data", str(fresh)])
 
     assert promote("1") == 0
     with pytest.raises(SystemExit, match="3"):

@@ -10,8 +10,9 @@ from mlflow.entities import Run
 
 from protositex.errors import UserError
 from protositex.training.job import Job
+from tracking.credentials import without_secrets
 from tracking.recorder import Recorder
-from tracking.store import open_experiment, shown_uri, without_password
+from tracking.store import open_experiment, shown_uri
 
 RUN_TAG = "protositex.run_id"
 PARENT_TAG = "mlflow.parentRunId"
@@ -31,7 +32,7 @@ def tracked(job: Job, reopen: bool = False) -> Iterator[Recorder]:
         raise
     except Exception as error:
         raise UserError(
-            f"cannot record the run in MLflow at {shown_uri()}: {without_password(error)}\n"
+            f"cannot record the run in MLflow at {shown_uri()}: {without_secrets(error)}\n"
             "Check MLFLOW_TRACKING_URI, or unset it to use the store on this machine."
         ) from error
     if recorder.already_finished:
@@ -90,7 +91,7 @@ def _log_outcome(recorder: Recorder) -> None:
     except Exception as error:
         raise UserError(
             f"the model is saved in {recorder.job.folder.model}, but MLflow did not take it: "
-            f"{without_password(error)}\nRun the same command again to record it; nothing will be "
+            f"{without_secrets(error)}\nRun the same command again to record it; nothing will be "
             "retrained."
         ) from error
 

@@ -21,7 +21,7 @@ from protositex.training.events import Checkpointed, Evaluated, Event, Stepped
 from protositex.training.job import Job
 from protositex.training.run_folder import complete_checkpoints
 from tracking.artifacts import mirror_checkpoints
-from tracking.store import without_password
+from tracking.credentials import without_secrets
 
 logger = logging.getLogger(__name__)
 
@@ -154,7 +154,7 @@ class Recorder:
         except Exception as error:
             self._next_flush = time.monotonic() + SECONDS_AFTER_FAILURE
             logger.warning(
-                "MLflow did not take an update; training goes on. %s", without_password(error)
+                "MLflow did not take an update; training goes on. %s", without_secrets(error)
             )
 
 

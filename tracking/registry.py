@@ -12,7 +12,8 @@ from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from protositex.errors import UserError
-from tracking.store import open_client, shown_uri, without_password
+from tracking.credentials import without_secrets
+from tracking.store import open_client, shown_uri
 
 os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
@@ -31,7 +32,7 @@ def reaching_registry() -> Iterator[None]:
         raise
     except Exception as error:
         raise UserError(
-            f"cannot use the registry at {shown_uri()}: {without_password(error)}\n"
+            f"cannot use the registry at {shown_uri()}: {without_secrets(error)}\n"
             "Check MLFLOW_TRACKING_URI, and the AWS_* settings if its artifacts are on S3."
         ) from error
 

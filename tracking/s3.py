@@ -1,7 +1,7 @@
 """Copies files and folders to and from S3, as the standard `AWS_*` settings direct."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -11,6 +11,8 @@ from typing import Any
 from protositex.errors import Outage, UserError
 
 FILES_AT_ONCE = 8
+# S3 takes 10,000 parts, and so an object of 640 GB.
+PART_BYTES = 64_000_000
 
 
 def is_s3(location: str | os.PathLike[str]) -> bool:
@@ -70,6 +72,33 @@ def upload(source: Path, uri: str, last: str | None = None) -> None:
         upload(source / last, join(uri, last))
 
 
+def upload_lines(lines: Iterable[str], uri: str) -> None:
+    target = dict(zip(("Bucket", "Key"), _split(uri), strict=True))
+    with _reaching(uri):
+        client = _client()
+        target["UploadId"] = client.create_multipart_upload(**target)["UploadId"]
+        try:
+            parts: list[dict[str, Any]] = []
+            for number, body in enumerate(_parts(lines), 1):
+                answer = client.upload_part(**target, PartNumber=number, Body=body)
+                parts.append({"PartNumber": number, "ETag": answer["ETag"]})
+            client.complete_multipart_upload(**target, MultipartUpload={"Parts": parts})
+        except BaseException:
+            client.abort_multipart_upload(**target)
+            raise
+
+
+def _parts(lines: Iterable[str]) -> Iterator[bytes]:
+    """At least one, as S3 wants."""
+    part = bytearray()
+    for line in lines:
+        if len(part) >= PART_BYTES:
+            yield bytes(part)
+            part.clear()
+        part += line.encode()
+    yield bytes(part)
+
+
 def move(folder: str, uri: str, last: str) -> None:
     """Replaces the folder at `uri`, within the store. It lacks `last` only while it is mixed."""
     names = list_objects(folder).keys()
@@ -84,10 +113,17 @@ def move(folder: str, uri: str, last: str) -> None:
     remove(folder)
 
 
-def get(uri: str, **options: str) -> bytes:
+def peek(uri: str) -> None:
+    """Fails unless the object can be read."""
     bucket, key = _split(uri)
     with _reaching(uri):
-        return bytes(_client().get_object(Bucket=bucket, Key=key, **options)["Body"].read())
+        _client().get_object(Bucket=bucket, Key=key)["Body"].close()
+
+
+def get(uri: str) -> bytes:
+    bucket, key = _split(uri)
+    with _reaching(uri):
+        return bytes(_client().get_object(Bucket=bucket, Key=key)["Body"].read())
 
 
 def put(uri: str, content: bytes, **conditions: str) -> None:

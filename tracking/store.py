@@ -4,13 +4,13 @@ import logging
 import os
 import shlex
 from contextlib import AbstractContextManager, nullcontext
-from urllib.parse import urlsplit
 
 from filelock import FileLock
 from mlflow import MlflowClient
 
 from protositex.errors import UserError
 from protositex.storage import data_folder
+from tracking.credentials import without_secrets
 
 DEFAULT_EXPERIMENT = "protositex"
 
@@ -22,13 +22,7 @@ def tracking_uri() -> str:
 
 def shown_uri() -> str:
     """The tracking URI without any password."""
-    return without_password(tracking_uri())
-
-
-def without_password(message: object) -> str:
-    """MLflow's errors quote the whole URI."""
-    password = urlsplit(tracking_uri()).password
-    return str(message).replace(f":{password}@", ":PASSWORD@") if password else str(message)
+    return without_secrets(tracking_uri())
 
 
 def open_client() -> MlflowClient:

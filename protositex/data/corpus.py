@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -62,3 +63,16 @@ class Corpus:
 
     def take(self, indices: Iterable[int]) -> list[Example]:
         return [Example(**self._table.slice(index, 1).to_pylist()[0]) for index in indices]
+
+
+class Documents(Sequence[Document]):
+    """A corpus for those who read a few of its documents by their index."""
+
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+
+    def __len__(self) -> int:
+        return len(self.corpus)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.corpus.documents([range(len(self))[index]])[0]

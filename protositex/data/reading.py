@@ -25,6 +25,9 @@ from protositex.errors import UserError
 
 logger = logging.getLogger(__name__)
 
+# The `annotation` of a row whose spans an LLM chose.
+MODEL_LABELLED = "model-labelled"
+
 Source = str | os.PathLike[str] | Iterable[Document | Row]
 
 
@@ -34,7 +37,7 @@ def read_texts(
     """Streams documents for prediction: labels and spans are not looked at."""
     columns = columns or Columns()
     for number, (place, row) in enumerate(_rows(source, columns), first_number):
-        with _errors_at(place):
+        with errors_at(place):
             document = Document(parse_id(row, columns, number), parse_text(row, columns))
         yield document
 
@@ -44,17 +47,23 @@ def read_documents(source: Source, columns: Columns | None = None) -> list[Docum
     columns = columns or Columns()
     rows = list(_rows(source, columns))
     name = source if isinstance(source, str | os.PathLike) else "the documents"
-    flag_columns = _find_flag_columns(rows, columns)
+    flag_columns = find_flag_columns(rows, columns)
     documents = []
     for number, (place, row) in enumerate(rows, 1):
-        with _errors_at(place):
+        with errors_at(place):
             text = parse_text(row, columns)
-            labels = _row_labels(row, columns, flag_columns)
+            labels = row_labels(row, columns, flag_columns)
             if labels is not None:
                 spans = parse_spans(row, text, labels)
                 documents.append(Document(parse_id(row, columns, number), text, labels, spans))
     if skipped := len(rows) - len(documents):
         logger.warning("Left out %d rows of %s that are not labelled.", skipped, name)
+    if marked := sum(row.get("annotation") == MODEL_LABELLED for _, row in rows):
+        logger.warning(
+            "The spans of %d rows of %s are model-labelled. Any measure against them is of "
+            "agreement with that LLM.",
+            *(marked, name),
+        )
     if not documents:
         raise UserError(f"{name}: no labelled rows. Each needs a text and its labels.")
     return documents
@@ -79,14 +88,14 @@ def _rows(source: Source, columns: Columns) -> Iterator[PlacedRow]:
 
 
 @contextmanager
-def _errors_at(place: str) -> Iterator[None]:
+def errors_at(place: str) -> Iterator[None]:
     try:
         yield
     except UserError as error:
         raise UserError(f"{place}: {error}") from None
 
 
-def _find_flag_columns(rows: Sequence[PlacedRow], columns: Columns) -> list[str]:
+def find_flag_columns(rows: Sequence[PlacedRow], columns: Columns) -> list[str]:
     """The 0/1 columns that stand for labels, when no column holds the labels themselves."""
     if not rows or any(find_label_column(row, columns) for _, row in rows):
         return []
@@ -106,7 +115,7 @@ def _find_flag_columns(rows: Sequence[PlacedRow], columns: Columns) -> list[str]
     others = [name for name in names if name not in flags]
     # One 0/1 column among others is as likely to be a `verified` as to be the label.
     if columns.label_column or not flags or (len(flags) == 1 and others):
-        with _errors_at(place):
+        with errors_at(place):
             parse_text(first, columns)
         raise UserError(
             f"{place}: no {columns.label_column or 'labels'!r} among the columns {list(first)}. "
@@ -121,7 +130,7 @@ def _find_flag_columns(rows: Sequence[PlacedRow], columns: Columns) -> list[str]
     return flags
 
 
-def _row_labels(row: Row, columns: Columns, flag_columns: list[str]) -> tuple[str, ...] | None:
+def row_labels(row: Row, columns: Columns, flag_columns: list[str]) -> tuple[str, ...] | None:
     """The row's labels, or None for a row to leave out."""
     if flag_columns:
         blank = any(is_blank(row.get(name)) for name in flag_columns)

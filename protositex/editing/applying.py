@@ -1,7 +1,6 @@
 """`protositex.edit`: applies a set of edits to a copy of a model."""
 
 import os
-from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -51,8 +50,8 @@ def edit(
         enable=list(request.enable),
         remove_exemplars=list(request.remove_exemplars),
     )
-    quotes_removed = remove_documents(draft, request.remove_exemplars)
-    entry["add"] = [_add(draft, addition, quotes_removed) for addition in request.add]
+    remove_documents(draft, request.remove_exemplars)
+    entry["add"] = [_add(draft, addition) for addition in request.add]
     edited = draft.build()
     entry["changed"] = sorted(draft.changed)
     if documents is not None:
@@ -91,14 +90,14 @@ def _enable(draft: Draft, part: Part) -> None:
         draft.touch(part)
 
 
-def _add(draft: Draft, addition: Addition, quotes_removed: Callable[[str], bool]) -> dict[str, Any]:
+def _add(draft: Draft, addition: Addition) -> dict[str, Any]:
     label, record = addition.label, draft.record
     known = {*draft.source.labels, *draft.changed}
     if label not in known and (alike := [x for x in known if column_key(x) == column_key(label)]):
         raise UserError(f"add: the model spells the label {label!r} as {alike[0]!r}. Do the same.")
     texts: dict[int, str] = {}
     for number, text in enumerate(addition.examples, 1):
-        if clause_key(text) in record.removed.keys or quotes_removed(text):
+        if record.removed.quotes(text):
             raise UserError(
                 f"add: example {number} of {label!r} has the text of a removed exemplar, which "
                 "may not return. Reword it."
@@ -109,6 +108,6 @@ def _add(draft: Draft, addition: Addition, quotes_removed: Callable[[str], bool]
         for number, text in enumerate(texts.values(), record.added_examples + 1)
     ]
     record.added_examples += len(exemplars)
-    name = addition.name if addition.name and not quotes_removed(addition.name) else ""
+    name = addition.name if addition.name and not record.removed.quotes(addition.name) else ""
     part = add_prototype(draft, Prototype("", label, 0, name, exemplars, "", bool(name), True))
     return {"label": label, "prototype": part.prototype.id, "exemplars": [x.id for x in exemplars]}

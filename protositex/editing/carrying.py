@@ -46,7 +46,7 @@ def carry_edits(
     before, draft = Draft(source), Draft(fresh)
     for part in list(draft.parts.values()):
         pairs = zip(part.prototype.exemplars, part.documents, strict=True)
-        covered = [old.removed.covers(one.id, clause_key(one.text), key) for one, key in pairs]
+        covered = [old.removed.covers(one.id, key, one.text) for one, key in pairs]
         keep_only(draft, part, [not one for one in covered])
     labels = {None, *fresh.labels, *old.added_labels}
     problems = [
@@ -103,7 +103,7 @@ def _carry_disabled(before: Draft, draft: Draft, disabled: list[Prototype]) -> l
         alone = zip(texts, draft.units(texts), strict=True)
         units = torch.stack([in_context.get(clause_key(x), unit).float() for x, unit in alone])
         draft.insert(one, units, before.parts[one.id].documents).disabled = True
-    for one, owners in zip(disabled, _owners(draft, disabled), strict=True):
+    for one, owners in zip(disabled, _owners(draft, disabled, by_vector=True), strict=True):
         if (
             2 * sum(n for owner, n in owners.items() if draft.parts[owner].disabled)
             <= owners.total()
@@ -147,7 +147,7 @@ def _learned(draft: Draft, labels: set[str | None]) -> list[Part]:
     ]
 
 
-def _owners(draft: Draft, visitors: list[Prototype]) -> list[Counter[str]]:
+def _owners(draft: Draft, visitors: list[Prototype], by_vector: bool = False) -> list[Counter[str]]:
     """For each prototype of another model: which of this model's would claim its exemplars."""
     hosts = defaultdict(list)
     for part in _learned(draft, {one.label for one in visitors}):
@@ -161,7 +161,7 @@ def _owners(draft: Draft, visitors: list[Prototype]) -> list[Counter[str]]:
         holders = {clause_key(x.text): p for p in own[::-1] for x in p.prototype.exemplars}
         for exemplar, unit in zip(one.exemplars, units, strict=False):
             nearest = max(own, key=lambda p: float(unit @ p.vector / p.vector.norm()), default=None)
-            if owner := holders.get(clause_key(exemplar.text), nearest):
+            if owner := nearest if by_vector else holders.get(clause_key(exemplar.text), nearest):
                 owners[owner.prototype.id] += 1
         found.append(owners)
     return found

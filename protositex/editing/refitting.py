@@ -60,8 +60,7 @@ def refit(
 
 
 def _measure(model: Classifier, logits: np.ndarray, gold: Sequence[Sequence[str]]) -> Measures:
-    """Documents that never have an added label were not labelled for it, and cannot judge it."""
-    unjudged = set(model.edits.added_labels).difference(*gold) if model.spec.multi_label else ()
+    unjudged = model.edits.unjudged(gold) if model.spec.multi_label else ()
     logits = np.where([label in unjudged for label in model.labels], -np.inf, logits)
     measures = measure_logits(model.head, model.spec, model.cutoffs(), logits, gold)
     for label in unjudged:

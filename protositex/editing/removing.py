@@ -1,33 +1,26 @@
 """Takes exemplars out of a model, and their text out of everything that the model holds."""
 
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection
 from dataclasses import replace
 
 from protositex.editing.adding import aim
 from protositex.editing.draft import Draft, Part, mean_of
 from protositex.errors import UserError
-from protositex.explain.prototypes import clause_key
 from protositex.model.nearest_head import NearestHead
 
 logger = logging.getLogger(__name__)
 
-# A shorter text, such as "Great!", is part of many clauses that owe it nothing.
-SHORTEST_QUOTATION = 12
 
-
-def remove_documents(draft: Draft, ids: Collection[str]) -> Callable[[str], bool]:
-    """Removes the exemplars from these documents, and any others that repeat their text.
-
-    Returns a test of whether a text repeats one of them.
-    """
+def remove_documents(draft: Draft, ids: Collection[str]) -> None:
+    """Removes the exemplars from these documents, and any others that repeat their text."""
     removed = draft.record.removed
-    texts, found = [], set(removed.ids)
+    found = set(removed.ids)
     for part in draft.parts.values():
         for exemplar, document in zip(part.prototype.exemplars, part.documents, strict=True):
             if exemplar.id in ids:
                 found.add(exemplar.id)
-                texts.append(exemplar.text)
+                removed.add(exemplar.text)
                 removed.keys.add(document)
     if unknown := [one for one in ids if one not in found]:
         raise UserError(
@@ -35,12 +28,11 @@ def remove_documents(draft: Draft, ids: Collection[str]) -> Callable[[str], bool
             "`protositex prototypes` shows each exemplar's id."
         )
     removed.ids.update(ids)
-    quotes = _quotation_test(texts)
+    quotes = removed.quotes
     others: set[str] = set()
     for part in list(draft.parts.values()):
         prototype = part.prototype
         gone = [one for one in prototype.exemplars if quotes(one.text)]
-        removed.keys.update(clause_key(one.text) for one in gone)
         others.update(one.id for one in gone if one.id not in ids)
         if quotes(prototype.name):
             prototype = replace(prototype, name="", renamed=False)
@@ -51,7 +43,6 @@ def remove_documents(draft: Draft, ids: Collection[str]) -> Callable[[str], bool
         names.update({key: "(removed)" for key, name in names.items() if quotes(name)})
     if others:
         logger.info("Also removed the same text where it came from %s.", ", ".join(sorted(others)))
-    return quotes
 
 
 def keep_only(draft: Draft, part: Part, kept: list[bool]) -> None:
@@ -78,17 +69,3 @@ def keep_only(draft: Draft, part: Part, kept: list[bool]) -> None:
     elif not part.disabled:
         logger.info("Dropped %s, which has no exemplar left.", prototype.id)
         draft.drop(part)
-
-
-def _quotation_test(texts: Iterable[str]) -> Callable[[str], bool]:
-    def plain(text: str) -> str:
-        return " ".join(text.casefold().split()).rstrip(" .,;!")
-
-    whole = {plain(text) for text in texts}
-    long = [text for text in whole if len(text) >= SHORTEST_QUOTATION]
-
-    def quotes(text: str) -> bool:
-        text = plain(text)
-        return text in whole or any(one in text for one in long)
-
-    return quotes

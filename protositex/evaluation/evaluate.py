@@ -40,6 +40,7 @@ def decide_and_evaluate(
 ) -> tuple[np.ndarray, Measures]:
     """The decisions, by document and label, and their measures."""
     head, labels, prototypes = classifier.head, classifier.labels, classifier.prototypes
+    cutoffs = classifier.judging(gold, cutoffs)
     # The baseline has no evidence to judge: its one "clause" would overlap every span.
     geometry = Geometry(head) if evidence and isinstance(head, PrototypeHead) else None
     sources = find_sources(prototypes, training) if geometry and training else {}
@@ -47,7 +48,7 @@ def decide_and_evaluate(
     claims: list[Claim] = []
     for one in classifier.passes(gold, cutoffs):
         decided.append(one.decisions)
-        scores.append(one.probabilities)
+        scores.append(one.probabilities * (True if cutoffs is None else np.isfinite(cutoffs)))
         if geometry:
             geometry.add(one.encoded)
             claims += claims_of(one, labels, cutoffs, head.exclusive)

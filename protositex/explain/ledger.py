@@ -3,10 +3,12 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 from scipy import special
 
 from protositex.explain.records import ClauseEvidence, LabelEvidence
 from protositex.model.encoded import Pass
+from protositex.model.prototype_head import PrototypeHead
 from protositex.model.scores import contributions
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ class Ledger:
         )
         self.cited = None if scores.cited is None else scores.cited.cpu().numpy()
         self.similarity = None if scores.similarity is None else scores.similarity.cpu().numpy()
+        self.silencers = _silencers(classifier, one)
 
     def rows(self, document: int) -> np.ndarray:
         return np.arange(self.first_rows[document], self.first_rows[document + 1])
@@ -44,13 +47,22 @@ class Ledger:
 
     def clause_evidence(self, row: int, column: int) -> ClauseEvidence:
         start, end = self.offsets(row)
-        return ClauseEvidence(
+        evidence = ClauseEvidence(
             start=start,
             end=end,
             contribution=float(self.shares[row, column]) or 0.0,
             similarity=None if self.similarity is None else float(self.similarity[row, column]),
             prototype=None if self.cited is None else self.prototypes[self.cited[row, column]].id,
         )
+        silencer = self.silencers.get((row, column))
+        # An added prototype can speak for a clause that a disabled one has claimed.
+        if (
+            silencer
+            and self.cited is not None
+            and not self.prototypes[self.cited[row, column]].added
+        ):
+            evidence.update({"similarity": None, "prototype": None, "silenced_by": silencer})
+        return evidence
 
     def label_evidence(self, document: int, label: str) -> LabelEvidence:
         column = self.column_of[label]
@@ -65,3 +77,18 @@ class Ledger:
             bias=float(self.bias[column]),
             clauses=[self.clause_evidence(row, column) for row in order],
         )
+
+
+@torch.no_grad()
+def _silencers(classifier: "Classifier", one: Pass) -> dict[tuple[int, int], str]:
+    """By row and column, the id of the disabled prototype that has claimed the clause."""
+    head = classifier.head
+    if not (classifier.edits.disabled and isinstance(head, PrototypeHead)):
+        return {}
+    slots, claimed = head.claims(head.unit_vectors(one.encoded.vectors))
+    groups, width = head.active.shape
+    # The attention head has one group of prototypes for all labels.
+    rows = (slots + width * torch.arange(groups, device=slots.device)).expand_as(one.scores.clauses)
+    ids = {prototype.row: prototype.id for prototype in classifier.edits.disabled}
+    places = claimed.expand_as(rows).nonzero().tolist()
+    return {(row, column): ids[int(rows[row, column])] for row, column in places}

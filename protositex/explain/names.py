@@ -3,14 +3,19 @@
 from collections.abc import Sequence
 
 import numpy as np
+import regex
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 WORDS_IN_NAME = 3
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+SPACED_WORD = regex.compile(rf"[[\p{{L}}\p{{M}}]--{UNSPACED}]{{2,}}", regex.V1)
+# Where spaces do not part words, pairs of characters stand in for them.
+PAIR = regex.compile(rf"(?:[{UNSPACED}&&\p{{L}}]\p{{M}}*+){{2}}", regex.V1)
 
 
 def distinctive_names(clauses_by_prototype: Sequence[Sequence[str]]) -> list[str]:
     """Names each prototype by the words that are common in its clauses and rare in others'."""
-    vectoriser = TfidfVectorizer(stop_words="english", token_pattern=r"[^\W\d_]{2,}")
+    vectoriser = TfidfVectorizer(stop_words="english", tokenizer=_words, token_pattern=None)
     words_of = vectoriser.build_analyzer()
     texts = [" ".join(clauses) for clauses in clauses_by_prototype]
     if not any(words_of(text) for text in texts):
@@ -22,3 +27,7 @@ def distinctive_names(clauses_by_prototype: Sequence[Sequence[str]]) -> list[str
         strongest = row.indices[np.argsort(-row.data, kind="stable")[:WORDS_IN_NAME]]
         names.append(", ".join(vocabulary[strongest]) or next(iter(clauses), ""))
     return names
+
+
+def _words(text: str) -> list[str]:
+    return [*SPACED_WORD.findall(text), *PAIR.findall(text, overlapped=True)]

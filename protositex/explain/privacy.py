@@ -2,6 +2,8 @@
 
 import regex
 
+from protositex.data.seen import text_keys
+
 # Seven or more digits with at most a few separators between them: phones, cards, accounts.
 LONG_NUMBER = r"\d(?:[\s.()/\p{Pd}]{0,3}\d){6}"
 EMAIL = r"[\w.+-][@＠][\w-]+\.\w|\w [@＠] [\w-]+ ?\. ?(?:com|org|net|edu|gov|\w\w)\b"
@@ -11,9 +13,11 @@ PRIVATE = regex.compile(f"{LONG_NUMBER}|{EMAIL}")
 MARGIN = 80
 
 
-def shareable_id(document_id: str) -> str:
-    """A long number is an ordinary id, but an e-mail address is a person's."""
-    return "(hidden)" if regex.search(EMAIL, document_id) else document_id
+def shareable_id(document_id: str, text: str) -> str:
+    """A long number is an ordinary id, but an e-mail address is a person's, and is replaced."""
+    if not regex.search(EMAIL, document_id):
+        return document_id
+    return f"hidden-{text_keys([text]).tobytes().hex()[:10]}"
 
 
 def is_shareable(text: str, start: int = 0, end: int | None = None) -> bool:

@@ -15,6 +15,8 @@ class ClauseEvidence(TypedDict):
     contribution: float
     similarity: float | None
     prototype: str | None
+    silenced_by: NotRequired[str]
+    """The disabled prototype that claimed the clause, which then cites none."""
 
 
 class LabelEvidence(TypedDict):

@@ -10,7 +10,7 @@ from typing import Any
 
 from protositex.data.documents import Columns, Row, parse_id, parse_text
 from protositex.data.formats import read_rows
-from protositex.data.reading import Source, read_documents
+from protositex.data.reading import MODEL_LABELLED, Source, read_documents
 from protositex.data.seen import text_keys
 from protositex.data.splits import find_splits
 from protositex.errors import UserError
@@ -31,7 +31,6 @@ from protositex.llm.settings import Annotating
 
 logger = logging.getLogger(__name__)
 
-MODEL_LABELLED = "model-labelled"
 CARRIED_FIELDS = ("annotation", "llm", "given_spans")
 
 

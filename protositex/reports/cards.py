@@ -69,7 +69,7 @@ def _flag_duplicates(cards: Sequence[Card]) -> None:
 
 def shareable_exemplars(exemplars: Sequence[Exemplar]) -> list[Exemplar]:
     return [
-        Exemplar(shareable_id(one.id), one.start, one.end, one.text)
+        Exemplar(shareable_id(one.id, one.text), one.start, one.end, one.text)
         for one in exemplars
         if is_shareable(one.text)
     ]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from protositex.data.documents import Columns, find_column, find_label_column
 from protositex.data.formats import PlacedRow, read_rows
-from protositex.data.reading import _errors_at, _find_flag_columns, _row_labels
+from protositex.data.reading import errors_at, find_flag_columns, row_labels
 from protositex.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -35,11 +35,11 @@ def read_gold(path: Path, columns: Columns, labels: Sequence[str]) -> list[Gold]
 
 def _labels_of(rows: list[PlacedRow], columns: Columns, labels: Sequence[str]) -> list[Gold]:
     columns = columns.model_copy(update={"blank_labels": columns.blank_labels or "skip"})
-    flag_columns = _find_flag_columns(rows, columns)
+    flag_columns = find_flag_columns(rows, columns)
     gold = []
     for place, row in rows:
-        with _errors_at(place):
-            gold.append(_row_labels(row, columns, flag_columns))
+        with errors_at(place):
+            gold.append(row_labels(row, columns, flag_columns))
     found = {label for own in gold for label in own or ()}
     if found and found.isdisjoint(labels):
         raise UserError(

@@ -67,6 +67,6 @@ def suspects(train: Survey, labels: Sequence[str], quote: Quote) -> list[Suspect
         document, lacking = train.documents[row], scored(row, lacks)
         behind = [(one.start, one.end) for one in train.decisions[row] if one.label in lacking]
         passage = quote(document, *(behind[0] if behind else (0, len(document.text))))
-        name = shareable_id(str(document.id))
+        name = shareable_id(str(document.id), document.text)
         found.append(Suspect(name, document.labels, lacking, scored(row, doubted), passage))
     return sorted(found, key=lambda suspect: -suspect.certainty)

@@ -33,5 +33,5 @@ def _was_removed(classifier: Classifier, document: Document, start: int, end: in
         for first, last in zip(example.starts, example.ends, strict=True)
         if first < end and start < last
     ]
-    texts = [document.text, document.text[start:end], *clauses]
-    return removed.covers(example.id, *map(clause_key, texts))
+    key = clause_key(document.text)
+    return any(removed.covers(example.id, key, one) for one in (document.text[start:end], *clauses))

@@ -62,7 +62,11 @@ class Survey:
 def survey(classifier: Classifier, split: Sequence[Document]) -> Survey:
     affordable = max(DOCUMENTS_PER_STEP * classifier.training.get("step", 0), FEWEST_DOCUMENTS)
     documents = _sample(split, min(affordable, MOST_DOCUMENTS))
-    labels, head, cutoffs = classifier.labels, classifier.head, classifier.cutoffs()
+    labels, head, cutoffs = (
+        classifier.labels,
+        classifier.head,
+        classifier.judging(documents, classifier.cutoffs()),
+    )
     gold = label_matrix([document.labels for document in documents], labels)
     scores, predicted = np.zeros(gold.shape, np.float32), np.zeros_like(gold)
     decisions: list[list[Decision]] = []

@@ -1,12 +1,11 @@
 """Turns a learner's state into a model folder, with the scores that `evaluate` will give."""
 
-import random
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from protositex.classifier import Classifier
-from protositex.data.corpus import Corpus
+from protositex.data.corpus import Corpus, Documents
 from protositex.data.seen import text_keys
 from protositex.description import DESCRIPTION
 from protositex.editing.carrying import carry_edits
@@ -16,7 +15,6 @@ from protositex.folder import load, save
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import prediction_precision
 from protositex.reports.run import write_run_report
-from protositex.reports.survey import MOST_DOCUMENTS
 from protositex.training.events import Notice, Report
 from protositex.training.finishing import finish, measure_logits
 from protositex.training.judging import (
@@ -115,11 +113,6 @@ def _succeed(source: Classifier, fresh: Classifier, learner: Learner, report: Re
 def _write_report(
     learner: Learner, classifier: Classifier, history: Sequence[Mapping[str, float]]
 ) -> None:
-    train, validation = (
-        corpus.documents(
-            random.Random(0).sample(range(len(corpus)), min(len(corpus), MOST_DOCUMENTS))
-        )
-        for corpus in (learner.corpus, learner.corpora["validation"])
-    )
+    train, validation = (Documents(learner.corpora[split]) for split in ("train", "validation"))
     with learner.job.folder.report.writing() as path:
         write_run_report(classifier, train, validation, history, path)

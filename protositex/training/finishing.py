@@ -69,8 +69,8 @@ def measure_logits(
     logits: np.ndarray,
     gold: Sequence[Sequence[str]],
 ) -> Measures:
-    decisions = decide(probabilities(logits, head.exclusive), thresholds)
-    return measure(decisions, gold, spec.labels, spec.multi_label)
+    scores = probabilities(logits, head.exclusive)
+    return measure(decide(scores, thresholds), gold, spec.labels, spec.multi_label, scores)
 
 
 def refit_gain_and_offset(

@@ -64,7 +64,7 @@ def _candidates(sample: Encoded, rows: Sequence[int], removed: Removed) -> list[
     def allowed(row: int) -> bool:
         example, own = sample.places[row]
         if removed.keys and removed.covers(
-            example.id, clause_key(clause_text(sample, row)), clause_key(example.text)
+            example.id, clause_key(example.text), clause_text(sample, row)
         ):
             return False
         return is_shareable(example.text, example.starts[own], example.ends[own])
@@ -126,5 +126,8 @@ def _become_exemplars(
 def _exemplar(sample: Encoded, row: int) -> Exemplar:
     example, own = sample.places[row]
     return Exemplar(
-        shareable_id(example.id), example.starts[own], example.ends[own], clause_text(sample, row)
+        shareable_id(example.id, example.text),
+        example.starts[own],
+        example.ends[own],
+        clause_text(sample, row),
     )

@@ -186,6 +186,7 @@ function reasonViews(one, { claim, clause, rank }) {
   } else {
     reason.append(make("p", "", `This clause came closest. The label was not predicted: ${shortfallOf(claim)}`));
   }
+  if (clause.silenced_by) reason.append(make("p", "", "It is silenced by the disabled ", isolated(clause.silenced_by, "source")));
   if (clause.prototype) reason.append(...citation(clause));
   const contrasts = (one.versus?.contrasts ?? []).filter(({ label }) => [label, one.versus.label].includes(claim.label));
   const sections = [reason, ...contrasts.map((contrast) => contrastView(one, contrast))];
