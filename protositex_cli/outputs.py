@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from pathlib import Path, PurePath
 
-from protositex.description import DESCRIPTION, HEAD
 from protositex.errors import UserError
 from protositex.places import Place
 from tracking.locations import place_of
@@ -20,6 +19,8 @@ def output_suffix(out: Path | str, *suffixes: str) -> str:
 
 def model_output(location: str, inputs: Iterable[str | None], overwrite: bool) -> Place:
     """Where a changed copy of a model goes, which must not touch what it is made from."""
+    from protositex.description import DESCRIPTION, HEAD
+
     out = place_of(location)
     target = PurePath(str(out))
     for given in filter(None, inputs):

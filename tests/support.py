@@ -125,9 +125,11 @@ def run_command(*arguments, env=None, cwd=None):
 
 def model_weights(run):
     model = Path(run) / "model"
-    return load_file(model / "encoder" / "model.safetensors") | load_file(
-        model / "head.safetensors"
-    )
+    head = load_file(model / "head.safetensors")
+    # Only edits use these. They follow from the weights, and are rounded far more coarsely.
+    for name in ("exemplar_vectors", "whitening"):
+        head.pop(name, None)
+    return load_file(model / "encoder" / "model.safetensors") | head
 
 
 def largest_difference(first, second):

@@ -14,6 +14,7 @@ from protositex_cli.job_command import parse_command, stage_command
 from ray_jobs import job_settings
 from ray_jobs.preflight import Needs, check_cluster
 from tracking import s3
+from tracking.credentials import without_secrets
 
 
 def staged(*words, staging=None, shared=()):
@@ -141,7 +142,7 @@ def test_no_secret_is_sent_or_shown(monkeypatch, uri):
     assert "hunter2" not in str(env) and withheld == ["MLFLOW_TRACKING_URI"]
     assert env["AWS_ENDPOINT_URL"] == "http://store.example.com"
     assert "AWS_ENDPOINT_URL" not in job_settings.job_environment(with_servers=False)[0]
-    assert "hunter2" not in job_settings.without_secrets(f"request to {uri} failed")
+    assert "hunter2" not in without_secrets(f"request to {uri} failed")
 
 
 def test_the_check_names_what_a_node_lacks(tmp_path):

@@ -56,7 +56,7 @@ def test_the_command_says_what_it_chose_and_how_it_went(finished):
         "plain engine",
         "20 steps",
         "will take about",
-        "validation macro-F1",
+        "validation macro_f1",
     ):
         assert words in result.stderr
     for words in ("macro_f1", "similar to", "ui --backend-store-uri", run.info.run_id):
