@@ -2,8 +2,7 @@
 
     python benchmarks/edits.py roast-hotels --out runs/edits
 
-Each experiment trains one model into `--out`, unless it is there already. `shortcut-frozen`
-holds the encoder still, and trains only the head.
+Each experiment trains one model into `--out`, unless it is there already.
 """
 
 import argparse
@@ -132,7 +131,6 @@ def added_label(splits: Splits, documents: list[Document], out: Path) -> None:
 def main() -> None:
     experiments: dict[str, Callable[..., None]] = {
         "shortcut": planted_shortcut,
-        "shortcut-frozen": partial(planted_shortcut, learning_rate=1e-12, dropout=0.0),
         "new-label": added_label,
     }
     parser = argparse.ArgumentParser(description="Measures two edits on roast-hotels.")
