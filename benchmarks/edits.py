@@ -71,13 +71,16 @@ def f1_of(model: Classifier, scores: np.ndarray, documents: list[Document]) -> f
     return 100 * measures["per_label"][LABEL]["f1"]
 
 
-def planted_shortcut(splits: Splits, documents: list[Document], out: Path, **settings: Any) -> None:
+def planted_shortcut(
+    splits: Splits, documents: list[Document], out: Path, spans: bool = True
+) -> None:
     chance = random.Random(0)
     train = [
         with_phrase(one) if LABEL in one.labels and chance.random() < PLANTED_SHARE else one
         for one in splits.train
     ]
-    model = model_in(out, train, splits.validation, epochs=2, **settings)
+    train = train if spans else [replace(one, spans=()) for one in train]
+    model = model_in(out, train, splits.validation, epochs=2)
     exposed = [one for one in model.prototypes if any(PHRASE in x.text for x in one.exemplars)]
     for one in exposed:
         count = sum(PHRASE in x.text for x in one.exemplars)
@@ -131,6 +134,7 @@ def added_label(splits: Splits, documents: list[Document], out: Path) -> None:
 def main() -> None:
     experiments: dict[str, Callable[..., None]] = {
         "shortcut": planted_shortcut,
+        "shortcut-no-spans": partial(planted_shortcut, spans=False),
         "new-label": added_label,
     }
     parser = argparse.ArgumentParser(description="Measures two edits on roast-hotels.")

@@ -86,7 +86,7 @@ def follow(job: Job, cluster: Cluster, cpus: float, relay: Any) -> Iterator[Even
         while not ended:
             if not nodes and time.monotonic() > overdue:
                 overdue = math.inf
-                yield Notice(f"Waiting for room for {job.setup.workers} workers, and their start.")
+                yield Notice("Waiting for the workers to find room on the cluster, and to start.")
             ended = outcome.done()
             messages = ray.get(relay.take.remote(0 if ended else SECONDS_BETWEEN_LOOKS))
             for message in map(pickle.loads, messages):

@@ -100,9 +100,10 @@ def _user_errors_unwrapped() -> Iterator[None]:
 class Pruner(ASHAScheduler):
     """ASHA on each trial's best merit so far, which remembers the trials of an earlier command."""
 
-    def __init__(self, earlier: list[Trial]) -> None:
+    def __init__(self, trials: list[Trial]) -> None:
         super().__init__("time", "merit", "max", rung_time(1000), reduction_factor=KEPT_ONE_IN)
-        for trial in earlier:
+        self.trials = trials
+        for trial in trials:
             self._admit(trial.number)
             for count in range(1, len(trial.evaluations) + 1):
                 merit = max(one.merit for one in trial.evaluations[:count])
@@ -110,8 +111,10 @@ class Pruner(ASHAScheduler):
 
     def judge(self, number: int, result: dict[str, Any]) -> str:
         decision: str = super().on_trial_result(None, _known_as(number), result)  # type: ignore[arg-type]
-        # The first trial always runs to its end, so that no search does worse than not searching.
-        return decision if number else self.CONTINUE
+        # The first trial runs to its end, so that no search does worse than not searching. If it
+        # fails, another takes its place, so that the search still has a model.
+        ahead = (one for one in self.trials[:number] if one.status in ("running", "finished"))
+        return decision if any(ahead) else self.CONTINUE
 
     def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
         self._admit(trial.config["number"])

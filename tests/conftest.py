@@ -8,6 +8,14 @@ import support
 import protositex
 import tracking  # noqa: F401  Turns off MLflow's telemetry, here and in child processes.
 
+SLOWEST = ("team_workflow", "zero", "ray_command", "submit_on_cluster", "tune_command", "install")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that processes which share the files out end together."""
+    rank = {f"test_{name}": place for place, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_environment(tmp_path_factory):

@@ -174,6 +174,8 @@ def _join(address, cpus):
     settings = RayParams(
         gcs_address=address,
         node_ip_address="127.0.0.1",
+        # In the head's folder, it would remove the code that the head's jobs are running from.
+        temp_dir=tempfile.gettempdir(),
         num_cpus=cpus,
         num_gpus=0,
         object_store_memory=OBJECT_STORE_BYTES,

@@ -6,6 +6,7 @@ import torch
 from support import (
     EXACT,
     FAST,
+    TOPICS,
     largest_difference,
     make_encoder,
     make_rows,
@@ -21,6 +22,7 @@ from protositex.training.events import Evaluated, Stepped
 from protositex.training.learner import Learner
 from protositex.training.pace import Pace
 from protositex.training.plan import make_plan
+from protositex.training.seeding import clause_text, evidence_by_label
 
 
 @pytest.mark.parametrize("multi_label", [True, False])
@@ -219,6 +221,24 @@ def test_each_epoch_holds_each_document_once():
     order = [index for step in range(5) for index in plan.batch(step)]
     assert sorted(order[:10]) == sorted(order[10:]) == list(range(10))
     assert order[:10] != order[10:]
+
+
+def test_without_spans_the_prototypes_start_at_the_clauses_that_carry_their_labels(
+    tmp_path, encoder
+):
+    rows = [{"text": row["text"], "labels": row["labels"]} for row in make_rows(300, 0)]
+    with prepared(rows, tmp_path, encoder=encoder) as job:
+        learner = Learner(job)
+        learner.initialise_head()
+        sample = learner.encode(learner.corpus, range(100))
+    found = evidence_by_label(learner.head, sample, job.spec.labels)
+    right = [
+        clause_text(sample, row).split()[1] in TOPICS[label]
+        for label, own in zip(job.spec.labels, found, strict=True)
+        for row in own
+    ]
+    # One clause in three or four is the right one.
+    assert sum(right) / len(right) > 0.75
 
 
 def test_without_alternation_the_prototypes_move_in_classification_steps(tmp_path, encoder, data):

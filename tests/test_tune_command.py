@@ -16,14 +16,12 @@ SPACE = "alphas: [[0.3, 0.1, 0.6]]\nlambdas: [[0.6, 0.1, 0.3]]\nlearning_rate: [
 PRUNER = """
 from ray_jobs.tune import Pruner
 from protositex.tuning.trials import Evaluation, Trial
-scores = [[0.5, 0.6], [0.9, 0.1], [0.7]]
-earlier = [
-    Trial(n + 1, "drawn", {}, evaluations=[Evaluation(0, x, {}) for x in own])
-    for n, own in enumerate(scores)
-]
-for number, merit in (4, 0.6), (4, 0.95), (0, 0.0):
-    pruner = Pruner([*earlier, Trial(number, "drawn", {})])
-    print(pruner.judge(number, {"time": 1, "merit": merit}))
+for status, merit in ("finished", 0.6), ("finished", 0.95), ("failed", 0.6):
+    earlier = [
+        Trial(number, "drawn", {}, status, evaluations=[Evaluation(0, x, {}) for x in scores])
+        for number, scores in enumerate([[0.5, 0.6], [0.9, 0.1], [0.7]])
+    ]
+    print(Pruner([*earlier, Trial(3, "drawn", {})]).judge(3, {"time": 1, "merit": merit}))
 """
 
 
@@ -95,7 +93,7 @@ def test_a_request_that_can_never_be_met_fails_and_does_not_wait(tmp_path, data,
     assert [run.info.status for run in mlflow_runs(tmp_path)[1]] == ["FAILED"]
 
 
-def test_pruning_remembers_the_trials_of_an_earlier_command_and_spares_the_first():
+def test_pruning_remembers_the_trials_of_an_earlier_command_and_spares_the_last_hope():
     # Importing Ray here would keep later tests from holding it to loopback.
     printed = subprocess.run([sys.executable, "-c", PRUNER], capture_output=True, text=True)
     assert printed.stdout.split() == ["STOP", "CONTINUE", "CONTINUE"], printed.stderr

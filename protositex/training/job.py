@@ -72,6 +72,8 @@ class Job:
     learning_rate: float
     level_weights: tuple[float, float, float]
     scarce_labels: list[str]
+    unlocated_labels: list[str]
+    """Those that no span points to."""
     split_sizes: dict[str, int]
     trial: int | None = None
     """Its number in a search."""

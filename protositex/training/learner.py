@@ -27,6 +27,7 @@ from protositex.model.pretrained import load_encoder
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.spec import build_head
 from protositex.places import Place
+from protositex.training.aiming import aim_by_regression
 from protositex.training.engine import Engine, copy_to_cpu
 from protositex.training.engine_state import load_engine, save_engine
 from protositex.training.finishing import refit_gain_and_offset
@@ -107,6 +108,10 @@ class Learner:
             else job.spec.labels
         )
         scarce = [label for label in job.scarce_labels if label in new]
+        unlocated = [label for label in job.unlocated_labels if label in new]
+        if isinstance(head, NearestHead) and job.spec.multi_label and unlocated:
+            sample = self.encode(self.corpus, job.samples.large)
+            aim_by_regression(head, sample, job.spec.labels, unlocated)
         if isinstance(head, NearestHead) and scarce:
             names = self.encode(self.corpora["labels"], range(len(job.spec.labels)))
             aim_prototypes(head, self.encode(self.corpus, job.samples.scarce), names, scarce)

@@ -20,6 +20,7 @@ from protositex.model.pretrained import (
 )
 from protositex.places import DiskPlace, Place
 from protositex.training import choices
+from protositex.training.aiming import find_unlocated_labels
 from protositex.training.config import Config
 from protositex.training.job import Hardware, Job, local_source
 from protositex.training.judging import check_measurable
@@ -129,6 +130,7 @@ class Preparer:
             learning_rate=choices.choose_learning_rate(config, encoder.width),
             level_weights=choices.choose_level_weights(config, splits.train),
             scarce_labels=scarce,
+            unlocated_labels=find_unlocated_labels(splits.train),
             split_sizes={split: len(documents) for split, documents in vars(splits).items()},
             trial=trial,
         )
