@@ -2,7 +2,7 @@
 
     python benchmarks/edits.py roast-hotels --out runs/edits
 
-Each experiment trains one model into `--out`, unless it is there already.
+Each experiment trains a model into `--out`, unless it is there already.
 """
 
 import argparse

@@ -92,7 +92,11 @@ def _join() -> Iterator[None]:
 @contextmanager
 def _embed() -> Iterator[Path]:
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
-    polling = {"RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5"}
+    # One node is never preempted alone, so the process that would watch for that is saved.
+    polling = {
+        "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+        "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+    }
     with (
         _private_folder() as folder,
         _environment(NO_USAGE_REPORTS | LOOPBACK_ONLY | _no_proxy_for_loopback() | token | polling),
