@@ -1,11 +1,13 @@
-"""Model folders written by earlier versions. They are never rewritten, only added to."""
+"""Model folders and a run written by earlier versions. They are never rewritten, only added to."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
 
 import protositex
+from protositex.training.events import Stepped
 
 STORED = Path(__file__).parent / "stored"
 KINDS = ("default", "paper", "baseline", "edited")
@@ -28,3 +30,18 @@ def test_a_stored_model_can_still_be_edited():
     assert edited.edits.disabled[0].exemplars == stored.edits.disabled[0].exemplars
     assert edited.edits.removed.ids == set(stored.edits.history[0]["remove_exemplars"])
     assert "lift" in edited.predict("broken lift")[0]["labels"]
+
+
+def test_a_stored_run_resumes_from_its_checkpoint(tmp_path):
+    out, encoder = (
+        shutil.copytree(STORED / "format-1-run", tmp_path / "run"),
+        STORED / "format-1-default" / "encoder",
+    )
+    record = json.loads((out / "run.json").read_text())
+    record["settings"]["encoder"] = str(encoder.resolve())
+    (out / "run.json").write_text(json.dumps(record))
+    events = []
+    protositex.train(
+        out / "rows.jsonl", out, encoder=encoder, steps=20, precision="fp32", report=events.append
+    )
+    assert [event.step for event in events if isinstance(event, Stepped)] == list(range(9, 21))

@@ -19,10 +19,12 @@ from protositex import UserError
 from protositex.training import loop
 from protositex.training.config import Config, make_config
 from protositex.training.events import Evaluated, Stepped
+from protositex.training.judging import whole_encoder
 from protositex.training.learner import Learner
 from protositex.training.pace import Pace
 from protositex.training.plan import make_plan
 from protositex.training.seeding import clause_text, evidence_by_label
+from protositex.training.starting import initialise_head
 
 
 @pytest.mark.parametrize("multi_label", [True, False])
@@ -121,7 +123,7 @@ def test_training_stops_early_and_ships_the_best_state(tmp_path, encoder, data, 
     def scripted(learner, step):
         event = evaluate(learner, step)
         event.measures["overall"]["macro_f1"] = next(scores)
-        states[step] = learner.engine.weights()
+        states[step] = whole_encoder(learner).state_dict()
         return event
 
     monkeypatch.setattr(loop, "evaluate_state", scripted)
@@ -229,7 +231,7 @@ def test_without_spans_the_prototypes_start_at_the_clauses_that_carry_their_labe
     rows = [{"text": row["text"], "labels": row["labels"]} for row in make_rows(300, 0)]
     with prepared(rows, tmp_path, encoder=encoder) as job:
         learner = Learner(job)
-        learner.initialise_head()
+        initialise_head(learner)
         sample = learner.encode(learner.corpus, range(100))
     found = evidence_by_label(learner.head, sample, job.spec.labels)
     right = [

@@ -16,8 +16,10 @@ import torch
 from support import Interruption, keep_first_state, prepared
 
 from protositex.training.checkpoints import Standing
+from protositex.training.judging import whole_encoder
 from protositex.training.learner import Learner
 from protositex.training.loop import fit
+from protositex.training.starting import initialise_head, seed_prototypes
 from ray_jobs.cluster import connect
 
 
@@ -48,14 +50,14 @@ def snapshot(learner):
     return {
         "prototypes": {"all": head.pop("prototypes")},
         "head": head,
-        "encoder": learner.engine.weights(),
+        "encoder": whole_encoder(learner).state_dict(),
     }
 
 
 def what_each_phase_moves(job):
     learner = Learner(job)
-    learner.initialise_head()
-    learner.seed_prototypes()
+    initialise_head(learner)
+    seed_prototypes(learner)
     moved = []
     for step in range(4):
         before = snapshot(learner)

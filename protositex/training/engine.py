@@ -40,11 +40,6 @@ class Engine:
             self.optimizer.step()
             self.optimizer.zero_grad()
 
-    def weights(self) -> dict[str, Tensor]:
-        """The whole encoder, on the CPU. Every worker must call this."""
-        named = self.encoder.named_parameters()
-        return {name: copy_to_cpu(self.whole(parameter, WEIGHTS)) for name, parameter in named}
-
     def whole(self, parameter: nn.Parameter, part: str) -> Tensor:
         """A parameter's weights or one of its moments, in fp32. Every worker must call this."""
         if part == WEIGHTS:
@@ -69,13 +64,3 @@ def zero_moments(optimizer: torch.optim.Optimizer, tensors: Iterable[Tensor], st
             # ZeRO holds views of the moments, so those that exist must stay where they are.
             if moment not in state:
                 state[moment] = torch.zeros_like(tensor)
-
-
-def copy_to_cpu(tensor: Tensor) -> Tensor:
-    return tensor.detach().to("cpu", copy=True)
-
-
-@torch.no_grad()
-def set_weights(encoder: ClauseEncoder, weights: dict[str, Tensor]) -> None:
-    for name, parameter in encoder.named_parameters():
-        parameter.copy_(weights[name])

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import torch
+
 from protositex.classifier import Classifier
 from protositex.data.documents import Document
 from protositex.data.tokenise import Tokeniser
@@ -12,7 +14,7 @@ from protositex.evaluation.evaluate import evaluate
 from protositex.model.encoder import ClauseEncoder, prediction_precision
 from protositex.model.pretrained import load_tokenizer
 from protositex.training.config import Config
-from protositex.training.engine import set_weights
+from protositex.training.engine import WEIGHTS
 from protositex.training.events import Evaluated
 from protositex.training.finishing import Finished, finish
 from protositex.training.learner import Learner
@@ -76,10 +78,14 @@ def measure_evidence(learner: Learner, classifier: Classifier, sample: list[int]
     return evaluate(classifier, gold, classifier.cutoffs(), True, training, reread)
 
 
+@torch.no_grad()
 def whole_encoder(learner: Learner) -> ClauseEncoder:
     """The encoder as it will be loaded: in one piece, and in fp32. Every worker must call this."""
     encoder = learner.pretrained_encoder()
-    set_weights(encoder, learner.engine.weights())
+    for copy, trained in zip(
+        encoder.parameters(), learner.engine.encoder.parameters(), strict=True
+    ):
+        copy.copy_(learner.engine.whole(trained, WEIGHTS))
     return encoder
 
 

@@ -15,8 +15,6 @@ from protositex.data.batches import Layout, Targets, build_targets, deal, lay_ou
 from protositex.data.corpus import Corpus
 from protositex.data.tokenise import Example
 from protositex.description import read_edit_record
-from protositex.editing.inheriting import inherit_head
-from protositex.folder import load
 from protositex.model.attention_head import AttentionHead
 from protositex.model.clustering_loss import clustering_terms
 from protositex.model.encoded import Encoded
@@ -27,10 +25,8 @@ from protositex.model.pretrained import load_encoder
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.spec import build_head
 from protositex.places import Place
-from protositex.training.aiming import aim_by_regression
-from protositex.training.engine import Engine, copy_to_cpu
+from protositex.training.engine import Engine
 from protositex.training.engine_state import load_engine, save_engine
-from protositex.training.finishing import refit_gain_and_offset
 from protositex.training.job import Job, local_source
 from protositex.training.optimizers import (
     MAX_GRADIENT_NORM,
@@ -40,8 +36,7 @@ from protositex.training.optimizers import (
     set_rate,
 )
 from protositex.training.passes import encode_together
-from protositex.training.scarce_labels import aim_prototypes
-from protositex.training.seeding import Themes, seed_by_theme, seed_shared
+from protositex.training.seeding import Themes
 from protositex.training.team import Team
 
 HEAD_DROPOUT = 0.1
@@ -96,53 +91,6 @@ class Learner:
         return encode_together(
             self.team, self.engine.encoder, self.engine.autocast, corpus, indices
         )
-
-    def initialise_head(self) -> None:
-        """Fits the head to what the pretrained encoder makes of the data."""
-        head, job = self.head, self.job
-        if isinstance(head, PrototypeHead):
-            head.standardise_on(self.encode(self.corpus, job.samples.statistics).vectors)
-        new = (
-            inherit_head(head, job.spec, load(self.source, "cpu"))
-            if self.source
-            else job.spec.labels
-        )
-        scarce = [label for label in job.scarce_labels if label in new]
-        unlocated = [label for label in job.unlocated_labels if label in new]
-        if isinstance(head, NearestHead) and job.spec.multi_label and unlocated:
-            sample = self.encode(self.corpus, job.samples.large)
-            aim_by_regression(head, sample, job.spec.labels, unlocated)
-        if isinstance(head, NearestHead) and scarce:
-            names = self.encode(self.corpora["labels"], range(len(job.spec.labels)))
-            aim_prototypes(head, self.encode(self.corpus, job.samples.scarce), names, scarce)
-
-    def seed_prototypes(self) -> None:
-        head, job = self.head, self.job
-        if not isinstance(head, PrototypeHead) or head.seeded:
-            return
-        indices = job.samples.large
-        sample = self.encode(self.corpus, indices)
-        if isinstance(head, NearestHead):
-            encoder = self.pretrained_encoder()
-            original = encode_together(
-                self.team, encoder, job.setup.precision, self.corpus, indices
-            )
-
-        def seed() -> tuple[dict[str, Tensor], Themes]:
-            themes = Themes()
-            if isinstance(head, NearestHead):
-                earlier, labels = sample.logits(head), job.spec.labels
-                themes = seed_by_theme(
-                    head, sample, original.vectors, indices, labels, job.config.seed
-                )
-                refit_gain_and_offset(head, sample, earlier, labels)
-            elif isinstance(head, AttentionHead):
-                seed_shared(head, sample, job.config.seed)
-            head.seeded.fill_(True)
-            return {name: copy_to_cpu(value) for name, value in head.state_dict().items()}, themes
-
-        state, self.themes = self.team.from_leader(seed)
-        head.load_state_dict(state)
 
     def classify(self, step: int) -> dict[str, float]:
         """A classification step: everything moves but, if phases alternate, the prototypes."""

@@ -16,6 +16,7 @@ from protositex.training.job import Job
 from protositex.training.judging import evaluate_state, merit
 from protositex.training.learner import Learner
 from protositex.training.pace import Pace
+from protositex.training.starting import initialise_head, seed_prototypes
 
 CarryOn = Callable[[Standing], bool]
 
@@ -59,7 +60,7 @@ def _train(
     job, team, plan = learner.job, learner.team, learner.job.plan
     pace = Pace(job, learner.corpus)
     if standing.step == 0:
-        learner.initialise_head()
+        initialise_head(learner)
 
     for step in range(standing.step, plan.steps):
         if standing.evaluations_without_gain >= job.config.patience:
@@ -91,7 +92,7 @@ def _step(learner: Learner, step: int, pace: Pace) -> dict[str, float]:
     """A classification step, after the seeding or the clustering phase that is due before it."""
     plan = learner.job.plan
     if step >= plan.warm_up_steps:
-        learner.seed_prototypes()
+        seed_prototypes(learner)
     rounds = [learner.cluster(step, number) for number in range(plan.clustering_steps_before(step))]
     started = time.perf_counter()
     losses = learner.classify(step)
