@@ -1,13 +1,24 @@
 """`train --from`: what a new model takes over from the one before it."""
 
+import math
+
 import pytest
+import torch
 from support import FAST, Interruption, interrupt_at, make_rows
 
 import protositex
 from protositex import Columns, UserError
 from protositex.data.seen import text_keys
 from protositex.data.splits import read_splits
+from protositex.places import DiskPlace
+from protositex.training.choices import local_hardware
+from protositex.training.config import make_config
 from protositex.training.events import Notice
+from protositex.training.learner import Learner
+from protositex.training.prepare import Preparer
+from protositex.training.run_folder import Consent, claim
+from protositex.training.source import open_source
+from protositex.training.starting import initialise_head
 
 BRIEF = {**FAST, "steps": 12, "learning_rate": 1e-4}
 GARAGE = ["the garage was full", "the garage was so full", "the garage was too full"]
@@ -25,6 +36,28 @@ def test_a_few_steps_keep_what_the_source_had_learned(trained, encoder, data, re
     assert again.training["config"]["recipe"] == recipe
     assert macro_f1(again, data) > max(macro_f1(anew, data) + 0.1, 0.8)
     assert set(protositex.load(trained(recipe)).seen["train"]) < set(again.seen["train"])
+
+
+@pytest.mark.parametrize("multi_label", [True, False])
+def test_a_run_starts_with_the_sources_decisions_and_not_its_certainty(
+    tmp_path, trained, multi_label
+):
+    source = protositex.load(trained(multi_label=multi_label))
+    with torch.no_grad():
+        source.head.log_gain += math.log(5)
+        source.head.offset *= 5
+    protositex.save(source, tmp_path / "certain")
+    config = make_config({"start_from": tmp_path / "certain"})
+    splits = read_splits(make_rows(60, 3, single_label=not multi_label), config, 0)
+    with claim(DiskPlace(tmp_path / "run")) as folder:
+        preparer = Preparer(
+            splits, folder, local_hardware(), source=open_source(tmp_path / "certain")
+        )
+        learner = Learner(preparer.begin(config, Consent()))
+        initialise_head(learner)
+        sample = learner.encode(learner.corpus, range(40))
+    ours, theirs = sample.logits(learner.head), sample.logits(source.head)
+    assert ((ours > 0) == (theirs > 0)).all() and abs(ours).max() < abs(theirs).max() / 3
 
 
 def test_new_labels_are_learned_and_edits_are_carried_over(tmp_path, model, data):

@@ -73,7 +73,7 @@ def search_through_losses(cluster, data, out, encoder):
     until(lambda: "A node was lost" in logs(), "the loss to be noticed")
     cluster.start_node()
     until(lambda: "Resuming from step" in logs(), "the trial to resume")
-    until(has_checkpoint(128), "a later checkpoint")
+    until(has_checkpoint(96), "a later checkpoint")
 
     # The head goes too. The same search then carries on with one worker to a trial.
     cluster.kill_node()

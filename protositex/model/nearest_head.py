@@ -98,6 +98,14 @@ class NearestHead(PrototypeHead):
         if self.added_rows is not None and self.added_scales is not None:
             self.added_scales[:, 1] += shifts[self.added_rows // self.active.shape[1]]
 
+    @torch.no_grad()
+    def soften(self, gain: float) -> None:
+        """Scales the logits down to this gain. None changes its sign or, in a softmax, its rank."""
+        gains = self.log_gain.exp()
+        factor = (gain / (gains.max() if self.exclusive else gains)).clamp(max=1)
+        self.log_gain += factor.log()
+        self.offset *= factor
+
     def _uncentred(self, similarity: Tensor) -> Tensor:
         return self.log_gain.exp() * (similarity - NEUTRAL_COSINE) + self.offset
 

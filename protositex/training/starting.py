@@ -25,6 +25,9 @@ def initialise_head(learner: Learner) -> None:
         new = inherit_head(head, job.spec, load(learner.source, "cpu"))
     if not isinstance(head, NearestHead):
         return
+    if learner.source and job.spec.nearest:
+        # Each run raises the gains, and week after week the scores would grow ever more certain.
+        head.soften(job.spec.nearest.initial_gain)
     if unlocated := [one for one in job.unlocated_labels if one in new and job.spec.multi_label]:
         aim_by_regression(head, learner.encode(corpus, job.samples.large), labels, unlocated)
     if scarce := [one for one in job.scarce_labels if one in new]:
