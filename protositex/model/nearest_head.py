@@ -103,8 +103,8 @@ class NearestHead(PrototypeHead):
         """Scales the logits down to this gain. None changes its sign or, in a softmax, its rank."""
         gains = self.log_gain.exp()
         factor = (gain / (gains.max() if self.exclusive else gains)).clamp(max=1)
-        self.log_gain += factor.log()
-        self.offset *= factor
+        self.log_gain.add_(factor.log())
+        self.offset.mul_(factor)
 
     def _uncentred(self, similarity: Tensor) -> Tensor:
         return self.log_gain.exp() * (similarity - NEUTRAL_COSINE) + self.offset
