@@ -1,13 +1,18 @@
-"""Cuts a text into sentences and clauses.
+"""Cuts texts into sentences and clauses.
 
 Everything here chooses places to cut, and the pieces are slices of the text as given. So no
-character can be lost or moved, whatever the sentence splitter makes of it.
+character can be lost or moved, whatever the sentence splitter makes of it. Many texts are cut at
+once, joined by line breaks, because a search of each would take longer than a GPU takes to read it.
 """
 
-from collections.abc import Iterator
-from itertools import pairwise
+import re
+import sys
+from collections.abc import Sequence
+from functools import cache
+from itertools import accumulate, pairwise, repeat
 from typing import NamedTuple
 
+import numpy as np
 import regex
 import sentencex
 
@@ -16,18 +21,16 @@ BLOCK = 4000
 FEWEST_LETTERS = 4
 
 CONTENT = regex.compile(r"[^\s\p{Z}\p{Cc}\p{Cf}]")
-LETTER = regex.compile(r"[\p{L}\p{N}]")
-DENSE_LETTER = regex.compile(r"[\p{Han}\p{Hangul}]")
-ODD_SPACE = regex.compile(r"[^\S\n]")
-LOWER_CASE_START = regex.compile(r"(?<=[.!?] +)\p{Ll}")
-CLAUSE_END = regex.compile(
-    r"""
-    (?: [;；﹔؛\u037e፤，、﹐﹑､،՝፣᠂၊] | (?<!\d), | ,(?!\d) ) [\p{Pe}\p{Pf}]*
-    | [\n\r\v\f\x85\u2028\u2029]
-    | (?<=\p{Thai})\ (?=\p{Thai})  # Thai has no comma: a space ends the clause.
-    """,
-    regex.VERBOSE,
-)
+LETTERS = regex.compile(r"[\p{L}\p{N}]+")
+DENSE_LETTERS = regex.compile(r"[\p{Han}\p{Hangul}]+")
+ODD_SPACE = re.compile(r"[\t\v\f\r\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
+LOWER_CASE_START = regex.compile(r"[.!?] +\K\p{Ll}")
+# Three searches are quicker than one with three branches.
+CLAUSE_ENDS = [
+    regex.compile(r"[,;；﹔؛\u037e፤，、﹐﹑､،՝፣᠂၊](?<!\d,(?=\d))[\p{Pe}\p{Pf}]*"),
+    regex.compile(r"[\n\r\v\f\x85\u2028\u2029]"),
+    regex.compile(r"\p{Thai} (?=\p{Thai})"),  # Thai has no comma: a space ends the clause.
+]
 
 
 class Clause(NamedTuple):
@@ -42,15 +45,15 @@ def has_content(text: str) -> bool:
 
 def split_clauses(text: str, language: str = "en") -> list[Clause]:
     """The clauses in order. Each non-space character is in exactly one; a blank text has none."""
-    if not has_content(text):
-        return []
-    clauses = []
-    sentences = _join_scraps(text, [*_sentence_starts(text, language), len(text)], fewest=1)
-    for sentence, (start, end) in enumerate(sentences):
-        cuts = [start, *(match.end() for match in CLAUSE_END.finditer(text, start, end)), end]
-        for piece in _join_scraps(text, cuts, FEWEST_LETTERS):
-            clauses.append(_trimmed(text, *piece, sentence))
-    return clauses
+    return split_texts([text], language)[0]
+
+
+def split_texts(texts: Sequence[str], language: str) -> list[list[Clause]]:
+    """`split_clauses` of each text."""
+    written = [has_content(text) for text in texts]
+    kept = [text for text, wanted in zip(texts, written, strict=True) if wanted]
+    clauses = iter(_split_written(kept, language) if kept else [])
+    return [next(clauses) if wanted else [] for wanted in written]
 
 
 def halve(text: str, clause: Clause) -> list[Clause]:
@@ -59,40 +62,85 @@ def halve(text: str, clause: Clause) -> list[Clause]:
     middle = (start + end) // 2
     space = text.find(" ", middle, middle + (end - start) // 4)
     cut = middle if space == -1 else space
-    return [_trimmed(text, start, cut, sentence), _trimmed(text, cut, end, sentence)]
+    starts, ends = _trimmed(text, [start, cut, end])
+    return list(map(Clause, starts.tolist(), ends.tolist(), repeat(sentence)))
 
 
-def _sentence_starts(text: str, language: str) -> Iterator[int]:
+def _split_written(texts: list[str], language: str) -> list[list[Clause]]:
+    # Each list of bounds holds where its pieces start in `joined`, and then where the last ends.
+    joined = "\n".join(texts) + "\n"
+    documents = [0, *accumulate(len(text) + 1 for text in texts)]
+    letters = _letters_before(joined)
+    sentences = _divided(documents, _sentence_starts(joined, documents, language), letters, 1)
+    marks = [match.end() for pattern in CLAUSE_ENDS for match in pattern.finditer(joined)]
+    bounds = _divided(sentences, marks, letters, FEWEST_LETTERS)
+
+    starts, ends = _trimmed(joined, bounds)
+    firsts = np.searchsorted(bounds, documents)
+    counts = np.diff(firsts)
+    origins = np.repeat(documents[:-1], counts)
+    numbers = np.searchsorted(sentences, starts, "right")
+    columns = starts - origins, ends - origins, numbers - np.repeat(numbers[firsts[:-1]], counts)
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    clauses = list(map(tuple.__new__, repeat(Clause), rows))
+    return [clauses[first:last] for first, last in pairwise(firsts.tolist())]
+
+
+def _sentence_starts(joined: str, documents: list[int], language: str) -> list[int]:
     # Each replacement keeps the length, so offsets hold. The splitter panics on some no-break
     # spaces, takes exponential time on numbers in square brackets, and would never end a
     # sentence for a writer who uses no capitals.
-    safe = ODD_SPACE.sub(" ", text).replace("[", "(").replace("]", ")")
+    safe = ODD_SPACE.sub(" ", joined).replace("[", "(").replace("]", ")")
     safe = LOWER_CASE_START.sub(lambda match: match.group().upper()[0], safe)
-    yield 0
-    offset = 0
-    while offset < len(safe):
-        found = sentencex.get_sentence_boundaries(language, safe[offset : offset + BLOCK])
-        starts = [offset + entry["start_index"] for entry in found if entry["start_index"] > 0]
-        yield from starts
-        # The block's last sentence may go on, so the next block starts with it.
-        offset = starts[-1] if starts and offset + BLOCK < len(safe) else offset + BLOCK
+    starts: list[int] = []
+    for offset, following in pairwise(documents):
+        end = following - 1
+        while offset < end:
+            stop = offset + BLOCK if offset + BLOCK < end else end
+            for entry in sentencex.get_sentence_boundaries(language, safe[offset:stop]):
+                if entry["start_index"]:
+                    starts.append(offset + entry["start_index"])
+            # The block's last sentence may go on, so the next block starts with it.
+            offset = starts[-1] if stop < end and starts and starts[-1] > offset else stop
+    return starts
 
 
-def _join_scraps(text: str, cuts: list[int], fewest: int) -> list[tuple[int, int]]:
-    """Drops the cuts that would leave a piece with fewer than `fewest` letters."""
-    kept = [cuts[0]]
-    letters = 0
-    for start, end in pairwise(cuts):
-        count = len(LETTER.findall(text, start, end)) + len(DENSE_LETTER.findall(text, start, end))
-        if not count and not letters and len(kept) > 1:
-            kept[-1] = end  # Bare punctuation belongs to what came before it.
-        elif (letters := letters + count) >= fewest:
-            kept.append(end)
-            letters = 0
-    return list(pairwise([*(kept[:-1] or kept), cuts[-1]]))
+def _divided(bounds: list[int], cuts: list[int], letters: np.ndarray, fewest: int) -> list[int]:
+    """`bounds`, and those of the `cuts` that leave no piece with fewer than `fewest` letters."""
+    fixed = set(bounds)
+    places = sorted(fixed.union(cuts))
+    kept: list[int] = []
+    held = fewest
+    for place, count in zip(places, [*np.diff(letters[places]).tolist(), 0], strict=True):
+        if place in fixed:
+            if held < fewest and kept[-1] not in fixed:
+                kept.pop()
+        elif held < fewest or not count:  # Bare punctuation belongs to what came before it.
+            held += count
+            continue
+        kept.append(place)
+        held = count
+    return kept
 
 
-def _trimmed(text: str, start: int, end: int, sentence: int) -> Clause:
-    piece = text[start:end]
-    start += len(piece) - len(piece.lstrip())
-    return Clause(start, start + len(piece.strip()), sentence)
+def _letters_before(text: str) -> np.ndarray:
+    """For each offset, how many letters come before it. A Chinese or Korean one counts twice."""
+    codes = np.frombuffer(f" {text}".encode("utf-32-le", "surrogatepass"), "<u4")
+    return np.cumsum(_letter_weights().take(codes), dtype=np.int32)
+
+
+@cache
+def _letter_weights() -> np.ndarray:
+    every = np.arange(sys.maxunicode + 1, dtype="<u4").tobytes().decode("utf-32-le", "replace")
+    weights = np.zeros(len(every), np.uint8)
+    for pattern in (LETTERS, DENSE_LETTERS):
+        for run in pattern.finditer(every):
+            weights[run.start() : run.end()] += 1
+    return weights
+
+
+def _trimmed(text: str, bounds: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The starts and the ends of the pieces between `bounds`, without the spaces around them."""
+    tails = [text[start:end].lstrip() for start, end in pairwise(bounds)]
+    starts = np.array(bounds[1:]) - np.fromiter(map(len, tails), int)
+    return starts, starts + np.fromiter(map(len, map(str.rstrip, tails)), int)

@@ -1,17 +1,18 @@
 """Turns documents into examples: clauses with their tokens, grouped into contexts."""
 
-from collections.abc import Iterator, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import accumulate, pairwise
 from typing import Literal
 
-from transformers import PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from protositex.data.documents import Document
-from protositex.data.segment import Clause, halve, split_clauses
+from protositex.data.segment import Clause, halve, split_texts
 
 Context = Literal["clause", "sentence", "document"]
-TokenisedClause = tuple[Clause, list[int]]
+Tokens = list[int]
 
 NO_CLAUSE = -1
 
@@ -56,105 +57,119 @@ class Tokeniser:
         self.clause_room = min(settings.clause_tokens, self.window_room)
 
     def __call__(self, documents: Sequence[Document]) -> list[Example]:
-        clauses = [split_clauses(document.text, self.settings.language) for document in documents]
-        tokens = iter(
-            self._encode(
-                [
-                    document.text[clause.start : clause.end]
-                    for document, own in zip(documents, clauses, strict=True)
-                    for clause in own
-                ]
-            )
-        )
-        return [
-            self._example(
-                document,
-                [
-                    piece
-                    for clause in own
-                    for piece in self._fitted(document.text, clause, next(tokens))
-                ],
-            )
-            for document, own in zip(documents, clauses, strict=True)
-        ]
+        texts = [document.text for document in documents]
+        clauses = split_texts(texts, self.settings.language)
+        tokens = self._encode(zip(texts, clauses, strict=True))
+        examples = []
+        first = 0
+        for document, own in zip(documents, clauses, strict=True):
+            own_tokens = tokens[first : first + len(own)]
+            first += len(own)
+            if own and max(map(len, own_tokens)) > self.clause_room:
+                own, own_tokens = self._fitted(document.text, own, own_tokens)
+            examples.append(self._example(document, own, own_tokens))
+        return examples
 
-    def _encode(self, texts: list[str]) -> list[list[int]]:
-        if not texts:
-            return []
+    def _encode(self, texts: Iterable[tuple[str, list[Clause]]]) -> list[Tokens]:
+        """The tokens of each clause of each text."""
         # The leading space gives a clause the same tokens wherever it stands.
-        encoded = self.tokenizer(
-            [" " + text for text in texts],
-            add_special_tokens=False,
-            split_special_tokens=True,
-            truncation=False,
-            return_attention_mask=False,
-            return_token_type_ids=False,
-            verbose=False,
-        )
+        pieces = [" " + text[start:end] for text, clauses in texts for start, end, _ in clauses]
         # A tokenizer may drop every character, and a clause's vector needs a token.
-        return [ids or [self.tokenizer.unk_token_id or 0] for ids in encoded["input_ids"]]
+        unknown = [self.tokenizer.unk_token_id or 0]
+        return [ids or unknown for ids in plain_tokens(self.tokenizer, pieces)]
 
-    def _fitted(self, text: str, clause: Clause, tokens: list[int]) -> Iterator[TokenisedClause]:
-        if len(tokens) <= self.clause_room or clause.end - clause.start == 1:
-            yield clause, tokens
-            return
-        halves = halve(text, clause)
-        encoded = self._encode([text[half.start : half.end] for half in halves])
-        for half, half_tokens in zip(halves, encoded, strict=True):
-            yield from self._fitted(text, half, half_tokens)
+    def _fitted(
+        self, text: str, clauses: list[Clause], tokens: list[Tokens]
+    ) -> tuple[list[Clause], list[Tokens]]:
+        """Halves the clauses that have too many tokens, until none has."""
+        fitted: dict[Clause, Tokens] = {}
+        while clauses:
+            halves = []
+            for clause, own in zip(clauses, tokens, strict=True):
+                if len(own) <= self.clause_room or clause.end - clause.start == 1:
+                    fitted[clause] = own
+                else:
+                    halves += halve(text, clause)
+            clauses, tokens = halves, self._encode([(text, halves)])
+        in_order = sorted(fitted)
+        return in_order, [fitted[clause] for clause in in_order]
 
-    def _contexts(self, clauses: list[TokenisedClause]) -> list[list[TokenisedClause]]:
-        """Groups clauses into what the encoder reads at once, cutting between sentences."""
+    def _contexts(self, sentences: list[int], sizes: list[int]) -> list[int]:
+        """The first clause of each run that the encoder reads at once, cut between sentences."""
         if self.settings.context == "clause":
-            return [[clause] for clause in clauses]
-        contexts: list[list[TokenisedClause]] = []
-        room = 0
-        for _, group in groupby(clauses, key=lambda pair: pair[0].sentence):
-            sentence = list(group)
-            size = sum(len(tokens) for _, tokens in sentence)
-            if self.settings.context == "sentence" or size > room:
-                room = 0
-            for clause, tokens in sentence:
-                if len(tokens) > room:
-                    contexts.append([])
-                    room = self.window_room
-                contexts[-1].append((clause, tokens))
-                room -= len(tokens)
-        return contexts
+            return list(range(len(sizes)))
+        firsts = []
+        room, current = 0, -1
+        for number, sentence in enumerate(sentences):
+            if sentence != current:
+                current = sentence
+                if self.settings.context == "sentence" or room < sum(
+                    sizes[number : bisect_right(sentences, sentence)]
+                ):
+                    room = 0
+            if sizes[number] > room:
+                firsts.append(number)
+                room = self.window_room
+            room -= sizes[number]
+        return firsts
 
-    def _example(self, document: Document, clauses: list[TokenisedClause]) -> Example:
-        example = Example(
-            str(document.id), document.text, list(document.labels), bool(document.spans)
+    def _example(self, document: Document, clauses: list[Clause], tokens: list[Tokens]) -> Example:
+        about = str(document.id), document.text, list(document.labels), bool(document.spans)
+        if not clauses:
+            return Example(*about)
+        starts, ends, sentences = map(list, zip(*clauses, strict=True))
+        sizes = list(map(len, tokens))
+        contexts = list(pairwise([*self._contexts(sentences, sizes), len(clauses)]))
+        before, after = [NO_CLAUSE] * len(self.prefix), [NO_CLAUSE] * len(self.suffix)
+        ids: Tokens = []
+        owners: list[int] = []
+        lengths = []
+        for first, last in contexts:
+            offset = len(ids)
+            ids += self.prefix
+            owners += before
+            for number in range(first, last):
+                ids += tokens[number]
+                owners += [number] * sizes[number]
+            ids += self.suffix
+            owners += after
+            lengths.append(len(ids) - offset)
+        if self.settings.whole_windows:
+            starts = [starts[first] for first, _ in contexts]
+            ends = [ends[last - 1] for _, last in contexts]
+            sentences = list(range(len(contexts)))
+            owners = [NO_CLAUSE] * len(ids)
+            for window, offset in enumerate(accumulate(lengths[:-1], initial=0)):
+                owners[offset] = window
+        labels = _clause_labels(document, starts, ends)
+        return Example(*about, starts, ends, sentences, labels, ids, owners, lengths)
+
+
+def plain_tokens(tokenizer: PreTrainedTokenizerBase, texts: list[str]) -> list[Tokens]:
+    """With no special token added, and none read from the text."""
+    if not texts:
+        return []
+    if not isinstance(tokenizer, PreTrainedTokenizerFast):
+        encoded = tokenizer(
+            texts, add_special_tokens=False, split_special_tokens=True, verbose=False
         )
-        for context in self._contexts(clauses):
-            ids = [
-                *self.prefix,
-                *(token for _, tokens in context for token in tokens),
-                *self.suffix,
-            ]
-            if self.settings.whole_windows:
-                index = len(example.starts)
-                _add_clause(
-                    example, document, Clause(context[0][0].start, context[-1][0].end, index)
-                )
-                owners = [index]
-            else:
-                owners = [NO_CLAUSE] * len(self.prefix)
-                for clause, tokens in context:
-                    owners += [len(example.starts)] * len(tokens)
-                    _add_clause(example, document, clause)
-            example.token_ids += ids
-            example.token_clauses += owners + [NO_CLAUSE] * (len(ids) - len(owners))
-            example.context_lengths.append(len(ids))
-        return example
+        return list(encoded["input_ids"])
+    # The wrapper's work on each text, in one thread, takes longer than the tokenising on many.
+    backend = tokenizer.backend_tokenizer
+    if backend.truncation or backend.padding or not backend.encode_special_tokens:
+        backend.no_truncation()
+        backend.no_padding()
+        backend.encode_special_tokens = True
+    return [encoded.ids for encoded in backend.encode_batch_fast(texts, add_special_tokens=False)]
 
 
-def _add_clause(example: Example, document: Document, clause: Clause) -> None:
-    example.starts.append(clause.start)
-    example.ends.append(clause.end)
-    example.sentences.append(clause.sentence)
-    spans = [span for span in document.spans if span.start < clause.end and clause.start < span.end]
-    example.clause_labels.append(sorted({label for span in spans for label in span.labels}))
+def _clause_labels(document: Document, starts: list[int], ends: list[int]) -> list[list[str]]:
+    """For each clause, the labels of the spans that overlap it."""
+    labels: list[list[str]] = [[] for _ in starts]
+    for span in document.spans:
+        for number in range(bisect_right(ends, span.start), bisect_left(starts, span.end)):
+            labels[number] = sorted({*labels[number], *span.labels})
+    return labels
 
 
 def _special_tokens(tokenizer: PreTrainedTokenizerBase) -> tuple[list[int], list[int]]:
