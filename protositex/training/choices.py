@@ -16,6 +16,8 @@ from protositex.model.attention_head import AttentionOptions
 from protositex.model.encoder import default_device, has_fast_bf16
 from protositex.model.nearest_head import NearestOptions
 from protositex.model.spec import ModelSpec
+from protositex.pair.head import PairOptions
+from protositex.pair.wording import choose_wordings
 from protositex.training.config import Config
 from protositex.training.job import Hardware, Job, Samples, Setup
 from protositex.training.plan import Plan
@@ -56,7 +58,7 @@ def choose_spec(config: Config, labels: list[str], multi_label: bool, positions:
         min(config.window_tokens, positions),
         whole_windows=config.recipe == "baseline",
     )
-    nearest = attention = None
+    nearest = attention = pair = None
     if config.recipe == "default":
         nearest = NearestOptions(config.prototypes or 6, config.prototype_size, initial_gain=12.0)
     elif config.recipe == "paper":
@@ -71,7 +73,10 @@ def choose_spec(config: Config, labels: list[str], multi_label: bool, positions:
             config.sum_and_clamp,
             config.clamp_targets,
         )
-    return ModelSpec(labels, multi_label, segmenting, nearest, attention)
+    elif config.recipe == "pair":
+        wordings = choose_wordings(labels, config.descriptions)
+        pair = PairOptions(wordings, config.shortlist, config.similarity_share)
+    return ModelSpec(labels, multi_label, segmenting, nearest, attention, pair)
 
 
 def choose_learning_rate(config: Config, encoder_width: int) -> float:
@@ -91,6 +96,9 @@ def choose_setup(config: Config, hardware: Hardware, tokens_per_step: float) -> 
         zero_stage = 2
     if zero_stage is not None and importlib.util.find_spec("deepspeed") is None:
         raise UserError("sharded training needs DeepSpeed, on Linux. Train with --workers 1.")
+    if config.recipe == "pair":
+        # Each text is read alone, and beside each of its labels and negatives.
+        tokens_per_step *= 2 * config.negatives + 2
     budget = GPU_TOKENS * config.worker_gpus if hardware.gpus else CPU_TOKENS
     return Setup(
         workers=workers,

@@ -22,6 +22,7 @@ from pydantic import (
 from protositex.data.documents import Columns
 from protositex.errors import UserError, suggest_nearest
 from protositex.evaluation.names import MEASURES, parse_floors
+from protositex.pair.wording import read_descriptions
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -58,6 +59,7 @@ RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {"lambdas": (0.6, 0.2, 0.2)},
     "baseline": {"lambdas": (0, 0, 1), "context": "document"},
+    "pair": {"context": "document", "window_tokens": 192},
 }
 
 
@@ -66,8 +68,8 @@ class Config(Columns):
 
     model_config = ConfigDict(allow_inf_nan=False)
 
-    recipe: Literal["default", "paper", "baseline"] = "default"
-    """The model: nearest prototypes, the paper's attention head, or a plain classifier."""
+    recipe: Literal["default", "paper", "baseline", "pair"] = "default"
+    """The model: nearest prototypes, the paper's attention head, a plain classifier, or pairs."""
     encoder: Location = "FacebookAI/roberta-large"
     """A Hugging Face text encoder, by name, folder or s3:// URI."""
     start_from: Location | None = None
@@ -145,6 +147,19 @@ class Config(Columns):
     clamp_targets: bool = True
     """`paper` only: 0/1 targets, for prototypes that have clauses. As printed: false."""
 
+    descriptions: Annotated[dict[str, str], BeforeValidator(read_descriptions)] | None = None
+    """`pair` only: a YAML or JSON file of words to read in place of labels' names."""
+    sampling: Literal["hard", "paper"] = "hard"
+    """`pair` only: train on the most similar wrong labels, or on the paper's 2N+1 random pairs."""
+    negatives: PositiveInt = 5
+    """`pair` only: N, the wrong labels that `sampling` draws for a text."""
+    shortlist: NonNegativeInt = 5
+    """`pair` only: the most similar labels, with which a text is paired to predict. 0 for all."""
+    similarity_share: Fraction = 0.5
+    """`pair` only: the share of a logit that is the similarity of text and label, read apart."""
+    link_weight: NonNegativeFloat = 0.5
+    """`pair` only: the weight of the loss that gives the better label the stronger links."""
+
     workers: PositiveInt | None = None
     """Training processes. Default: one per visible GPU, or one. In a search, one a trial."""
     worker_gpus: Annotated[float, Field(gt=0, le=1)] = 1
@@ -162,7 +177,7 @@ class Config(Columns):
     activation_checkpointing: bool = False
     """Recompute activations in the backward pass, to save memory."""
     checkpoint_minutes: Annotated[float, Field(ge=0, le=10)] = 8
-    """The longest time between checkpoints. Each evaluation also writes one."""
+    """The longest time between checkpoints. Evaluations write one sooner if that costs little."""
     max_failures: NonNegativeInt = 3
     """How often failed workers are restarted before the run fails. A lost node is not counted."""
 
@@ -174,8 +189,12 @@ class Config(Columns):
             raise ValueError(f"heads must divide prototype_size, which is {self.prototype_size}")
         if self.offload_optimizer and self.zero_stage == 0:
             raise ValueError("offload_optimizer needs a zero_stage of 1, 2 or 3")
-        if self.recipe == "baseline" and self.context != "document":
-            raise ValueError("the baseline reads whole documents, so leave context out")
+        if self.recipe in ("baseline", "pair") and self.context != "document":
+            raise ValueError(f"{self.recipe} reads whole documents, so leave context out")
+        if self.descriptions and self.recipe != "pair":
+            raise ValueError("only the recipe pair reads descriptions")
+        if self.shortlist == 1:
+            raise ValueError("a shortlist needs 2 labels or more, or 0 for all")
         if self.worker_gpus < 1 and (self.workers or 1) > 1:
             raise ValueError("one run's workers cannot share a GPU, so leave worker_gpus at 1")
         return self

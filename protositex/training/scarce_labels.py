@@ -1,6 +1,5 @@
 """Help for labels with so few documents that training alone would hardly notice them."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -12,6 +11,7 @@ from protositex.data.documents import Document
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead
 from protositex.model.scores import sum_by
+from protositex.pair.wording import readable
 
 ENOUGH_DOCUMENTS = 10
 
@@ -23,7 +23,7 @@ def find_scarce_labels(documents: Sequence[Document]) -> list[str]:
 
 def label_names(labels: Sequence[str]) -> list[Document]:
     """Each label as a text, such as "food drinks" for `food_drinks`."""
-    return [Document(label, re.sub(r"[_:/-]+", " ", label)) for label in labels]
+    return [Document(label, readable(label)) for label in labels]
 
 
 @torch.no_grad()
