@@ -4,7 +4,6 @@ import argparse
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from protositex.data.documents import Columns
 from protositex.errors import UserError
@@ -38,14 +37,14 @@ def run(arguments: argparse.Namespace) -> None:
     show_log_messages(make_console(stderr=True))
     folder = find_model(local_model(arguments.model))
     options.check_output(arguments.out, suffix, folder)
-    description = read_description(folder)
+    read_description(folder)  # Refuses a newer format.
     prototypes = read_prototypes(folder)
     if not prototypes:
         raise UserError(
-            f"{arguments.model} is a baseline and has no prototypes. Train another --recipe."
+            f"{arguments.model} has no prototypes: only the recipes default and paper do."
         )
     if suffix == ".html":
-        write_whole([_page(arguments, folder, description)], arguments.out)
+        write_whole([_page(arguments, folder)], arguments.out)
     elif suffix == ".json":
         records = [{k: v for k, v in asdict(one).items() if k != "row"} for one in prototypes]
         write_whole([json.dumps(records, ensure_ascii=False, indent=2), "\n"], arguments.out)
@@ -55,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
             console.print(prototype_view(prototype))
 
 
-def _page(arguments: argparse.Namespace, folder: Path, description: dict[str, Any]) -> str:
+def _page(arguments: argparse.Namespace, folder: Path) -> str:
     if not arguments.data:
         from protositex.reports.cards import gallery_page
 
@@ -64,8 +63,8 @@ def _page(arguments: argparse.Namespace, folder: Path, description: dict[str, An
     from protositex.folder import load
     from protositex.reports.run import measured_gallery_page
 
-    # With the run's seed, a validation split that has to be drawn is the one it held out.
-    seed = description["training"].get("config", {}).get("seed", 0)
+    classifier = load(folder)
+    # The model's keys put each row on the side that it was on in training.
     columns = Columns(**options.given_fields(arguments, Columns))
-    splits = read_splits(local_path(arguments.data), columns, seed)
-    return measured_gallery_page(load(folder), splits.train, splits.validation)
+    splits = read_splits(local_path(arguments.data), columns, seed=0, seen=classifier.seen)
+    return measured_gallery_page(classifier, splits.train, splits.validation)

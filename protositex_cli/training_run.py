@@ -16,6 +16,7 @@ from protositex.folder import load
 from protositex.training.choices import describe, local_hardware
 from protositex.training.config import Config
 from protositex.training.events import Event, Notice, Report
+from protositex.training.faults import outlasting_outages
 from protositex.training.job import Job
 from protositex.training.loop import fit
 from protositex.training.prepare import Preparer
@@ -99,7 +100,7 @@ def _train(job: Job, named: Cluster | None, record: Report) -> None:
             record(event)
 
         if named is None and job.setup.zero_stage is None:
-            fit(job, report)
+            outlasting_outages(fit, job, report)
             return
         report(Notice(f"Starting Ray Train. Its log, and DeepSpeed's, is {job.folder.log}."))
         with on_ray(named) as cluster:

@@ -1,16 +1,19 @@
 """Tokenised splits on disk, which every worker maps into memory and reads by index."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from protositex.data.chunks import flattened, runs_of_documents
 from protositex.data.documents import Document, Span
 from protositex.data.tokenise import Example, Tokeniser
 
-CHUNK = 2048
+TOKENS_AT_ONCE = 131_072
 NUMBERS = pa.list_(pa.int32())
 NAMES = pa.list_(pa.string())
 SCHEMA = pa.schema(
@@ -30,27 +33,32 @@ SCHEMA = pa.schema(
 )
 
 
-def write_corpus(path: Path, documents: Sequence[Document], tokeniser: Tokeniser) -> None:
+def write_corpus(path: Path, documents: Iterable[Document], tokeniser: Tokeniser) -> None:
+    runs = runs_of_documents(documents, TOKENS_AT_ONCE)
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, SCHEMA) as writer:
-        for start in range(0, len(documents), CHUNK):
-            examples = tokeniser(documents[start : start + CHUNK])
-            columns = {
-                name: [getattr(example, name) for example in examples] for name in SCHEMA.names
-            }
-            writer.write_batch(pa.record_batch(columns, schema=SCHEMA))
+        for batch in flattened([_as_batch(tokeniser(run))] for run in runs):
+            writer.write_batch(batch)
+
+
+def _as_batch(examples: list[Example]) -> pa.RecordBatch:
+    columns = {name: [getattr(example, name) for example in examples] for name in SCHEMA.names}
+    return pa.record_batch(columns, schema=SCHEMA)
 
 
 class Corpus:
     def __init__(self, path: Path) -> None:
-        self._table = pa.ipc.open_file(pa.memory_map(str(path))).read_all()
-        self.token_counts = pc.list_value_length(self._table["token_ids"]).to_numpy()
+        file = pa.ipc.open_file(pa.memory_map(str(path)))
+        self._batches = [file.get_batch(number) for number in range(file.num_record_batches)]
+        self._firsts = list(accumulate(map(len, self._batches), initial=0))
+        counts = [np.diff(batch["token_ids"].offsets) for batch in self._batches]
+        self.token_counts = np.concatenate([np.zeros(0, np.int32), *counts])
 
     def __len__(self) -> int:
         return len(self.token_counts)
 
     def texts(self) -> Iterator[str]:
-        for chunk in self._table["text"].chunks:
-            yield from chunk.to_pylist()
+        for batch in self._batches:
+            yield from batch["text"].to_pylist()
 
     def documents(self, indices: Iterable[int]) -> list[Document]:
         """Each span has grown to the clauses that it overlapped."""
@@ -62,7 +70,22 @@ class Corpus:
         return documents
 
     def take(self, indices: Iterable[int]) -> list[Example]:
-        return [Example(**self._table.slice(index, 1).to_pylist()[0]) for index in indices]
+        # `Table.take` would first copy each whole column into memory.
+        rows = []
+        for index in indices:
+            number = bisect_right(self._firsts, index) - 1
+            rows.append(self._batches[number].slice(index - self._firsts[number], 1))
+        if not rows:
+            return []
+        return list(map(Example, *map(_as_lists, pa.concat_batches(rows).columns)))
+
+
+def _as_lists(column: pa.Array) -> list[Any]:
+    """`to_pylist`, without an Arrow scalar for each item of each list."""
+    if not pa.types.is_list(column.type):
+        return list(column.to_numpy(zero_copy_only=False).tolist())
+    items = _as_lists(column.values)
+    return [items[start:end] for start, end in pairwise(column.offsets.to_numpy().tolist())]
 
 
 class Documents(Sequence[Document]):

@@ -9,10 +9,12 @@ import numpy as np
 Seen = dict[str, np.ndarray]
 
 
+def plain(text: str) -> str:
+    """The text as it is compared: without case, and with single spaces."""
+    return " ".join(text.casefold().split())
+
+
 def text_keys(texts: Iterable[str]) -> np.ndarray:
     """A 64-bit key for each text, which ignores case and spacing."""
-    digests = (
-        hashlib.blake2b(" ".join(text.casefold().split()).encode(), digest_size=8).digest()
-        for text in texts
-    )
-    return np.frombuffer(b"".join(digests), "<i8")
+    digests = (hashlib.blake2b(plain(text).encode(), digest_size=8).digest() for text in texts)
+    return np.fromiter(digests, "S8").view("<i8")

@@ -140,7 +140,7 @@ def _draw_again(
     if train and 3 * len(held_out) >= min(VALIDATION_SHARE * len(documents), MOST_DRAWN):
         return train, held_out
     logger.warning(
-        "The model to start from was trained on nearly all these rows, so validation scores will "
+        "The model was trained on nearly all these rows, so validation scores will "
         "be too high. Pass a folder with a validation file of other texts."
     )
     return draw_validation(documents, seed)

@@ -1,5 +1,6 @@
 """The account of one forward pass: what each clause gave each label, and by which prototype."""
 
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -20,7 +21,9 @@ class Ledger:
 
     def __init__(self, classifier: "Classifier", one: Pass, thresholds: np.ndarray | None) -> None:
         encoded, scores = one.encoded, one.scores
-        self.places = encoded.places
+        self.starts = np.array([at for example in encoded.examples for at in example.starts], int)
+        self.ends = np.array([at for example in encoded.examples for at in example.ends], int)
+        self.labels = classifier.labels
         self.pooling = classifier.head.pooling
         self.thresholds = thresholds
         self.prototypes = {prototype.row: prototype for prototype in classifier.prototypes}
@@ -42,41 +45,58 @@ class Ledger:
         return rows[np.argsort(-self.logits[rows, column], kind="stable")]
 
     def offsets(self, row: int) -> tuple[int, int]:
-        example, own = self.places[row]
-        return example.starts[own], example.ends[own]
+        return int(self.starts[row]), int(self.ends[row])
 
-    def clause_evidence(self, row: int, column: int) -> ClauseEvidence:
-        start, end = self.offsets(row)
-        evidence = ClauseEvidence(
-            start=start,
-            end=end,
-            contribution=float(self.shares[row, column]) or 0.0,
-            similarity=None if self.similarity is None else float(self.similarity[row, column]),
-            prototype=None if self.cited is None else self.prototypes[self.cited[row, column]].id,
-        )
-        silencer = self.silencers.get((row, column))
-        # An added prototype can speak for a clause that a disabled one has claimed.
-        if (
-            silencer
-            and self.cited is not None
-            and not self.prototypes[self.cited[row, column]].added
-        ):
-            evidence.update({"similarity": None, "prototype": None, "silenced_by": silencer})
-        return evidence
+    def strongest(self, document: int, column: int) -> tuple[int, ClauseEvidence]:
+        """The row of the document's best clause for a label, and its evidence."""
+        rows = self.strongest_first(document, column)[:1]
+        return int(rows[0]), self.clause_evidence(rows, np.array([column]))[0]
 
-    def label_evidence(self, document: int, label: str) -> LabelEvidence:
-        column = self.column_of[label]
-        order = self.strongest_first(document, column)
+    def clause_evidence(self, rows: np.ndarray, columns: np.ndarray) -> list[ClauseEvidence]:
+        """An entry for each pair of a row and a column."""
+        similarity = ids = [None] * len(rows)
+        if self.similarity is not None and self.cited is not None:
+            similarity = self.similarity[rows, columns].tolist()
+            ids = [self.prototypes[row].id for row in self.cited[rows, columns].tolist()]
+        # Adding zero turns -0.0 into 0.0.
+        numbers = self.starts[rows], self.ends[rows], self.shares[rows, columns] + 0.0
+        entries: list[ClauseEvidence] = [
+            {"start": s, "end": e, "contribution": share, "similarity": cosine, "prototype": name}
+            for s, e, share, cosine, name in zip(
+                *(own.tolist() for own in numbers), similarity, ids, strict=True
+            )
+        ]
+        if self.silencers and self.cited is not None:
+            for entry, row, column in zip(entries, rows.tolist(), columns.tolist(), strict=True):
+                silencer = self.silencers.get((row, column))
+                # An added prototype can speak for a clause that a disabled one has claimed.
+                if silencer and not self.prototypes[self.cited[row, column]].added:
+                    entry.update({"similarity": None, "prototype": None, "silenced_by": silencer})
+        return entries
+
+    def label_evidence(self, documents: np.ndarray, columns: np.ndarray) -> list[LabelEvidence]:
+        """An entry for each pair of a document and a column, with its clauses strongest first."""
+        sizes = np.diff(self.first_rows)[documents]
+        entry = np.repeat(np.arange(len(documents)), sizes)
+        rank = np.arange(len(entry)) - (np.cumsum(sizes) - sizes)[entry]
+        rows, column = self.first_rows[documents][entry] + rank, columns[entry]
+        rows = rows[np.lexsort((-self.logits[rows, column], entry))]
         if self.pooling == "max" and self.thresholds is not None:
             # One clause decides. The others are listed if they alone would have sufficed.
-            sufficient = special.expit(self.logits[order, column]) >= self.thresholds[column]
-            order = order[: max(sufficient.sum(), 1)]
-        return LabelEvidence(
-            label=label,
-            logit=float(self.totals[document, column]),
-            bias=float(self.bias[column]),
-            clauses=[self.clause_evidence(row, column) for row in order],
-        )
+            sufficient = special.expit(self.logits[rows, column]) >= self.thresholds[column]
+            entry, rows, column = (own[sufficient | (rank == 0)] for own in (entry, rows, column))
+        clauses = iter(self.clause_evidence(rows, column))
+        counts = np.bincount(entry, minlength=len(documents))
+        numbers = columns, self.totals[documents, columns], self.bias[columns], counts
+        return [
+            {
+                "label": self.labels[own],
+                "logit": logit,
+                "bias": bias,
+                "clauses": list(islice(clauses, count)),
+            }
+            for own, logit, bias, count in zip(*(own.tolist() for own in numbers), strict=True)
+        ]
 
 
 @torch.no_grad()

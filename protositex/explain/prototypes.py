@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from protositex.data.seen import text_keys
+from protositex.data.seen import plain, text_keys
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,11 @@ class Prototype:
     """Whether it was made from a person's examples, after training."""
 
 
+def plain_clause(text: str) -> str:
+    """A clause as it is compared: without case, extra spaces or a closing mark."""
+    return plain(text).rstrip(" .,;!")
+
+
 def clause_key(text: str) -> int:
-    """A hash that ignores case, spacing and a closing mark."""
-    return int(text_keys([text.rstrip().rstrip(" .,;!")])[0])
+    """A hash of `plain_clause`."""
+    return int(text_keys([plain_clause(text)])[0])

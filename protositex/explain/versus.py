@@ -18,15 +18,14 @@ def compare(ledger: Ledger, document: int, prediction: Prediction, other: str) -
     else:
         needed = float(ledger.thresholds[column])
         needed_logit = special.logit(np.clip(needed, NEAREST_TO_CERTAIN, 1 - NEAREST_TO_CERTAIN))
-    rows = ledger.strongest_first(document, column)
-    if not len(rows):
+    if not len(ledger.rows(document)):
         return Versus(label=other, needed=needed, shortfall=None, closest=None, contrasts=[])
     predicted = prediction["labels"]
     return Versus(
         label=other,
         needed=needed,
         shortfall=0.0 if other in predicted else max(float(needed_logit - logits[column]), 0.0),
-        closest=ledger.clause_evidence(rows[0], column),
+        closest=ledger.strongest(document, column)[1],
         contrasts=[
             _contrast(ledger, document, label, other) for label in predicted if label != other
         ],

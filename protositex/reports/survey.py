@@ -59,9 +59,13 @@ class Survey:
         return [decision for own in self.decisions for decision in own]
 
 
+def survey_size(documents: int, steps: int) -> int:
+    """The most that are read of a split of so many documents, after so many training steps."""
+    return min(max(DOCUMENTS_PER_STEP * steps, FEWEST_DOCUMENTS), MOST_DOCUMENTS, documents)
+
+
 def survey(classifier: Classifier, split: Sequence[Document]) -> Survey:
-    affordable = max(DOCUMENTS_PER_STEP * classifier.training.get("step", 0), FEWEST_DOCUMENTS)
-    documents = _sample(split, min(affordable, MOST_DOCUMENTS))
+    documents = _sample(split, survey_size(len(split), classifier.training.get("step", 0)))
     labels, head, cutoffs = (
         classifier.labels,
         classifier.head,
@@ -81,8 +85,8 @@ def survey(classifier: Classifier, split: Sequence[Document]) -> Survey:
         for number, document in enumerate(one.documents):
             decisions.append([])
             for column in _followed(scores[own][number], one.decisions[number], gold[own][number]):
-                row = ledger.strongest_first(number, column)[0]
-                cited = ledger.clause_evidence(row, column)["prototype"]
+                row, evidence = ledger.strongest(number, column)
+                cited = evidence["prototype"]
                 vector = None if units is None else units[row]
                 decisions[-1].append(
                     Decision(document, labels[column], *ledger.offsets(row), cited, vector)
@@ -101,7 +105,7 @@ def _sample(split: Sequence[Document], count: int) -> list[Document]:
     """The same documents every time, in the order of the split."""
     chosen: dict[int, Document] = {}
     characters = 0
-    for index in random.Random(0).sample(range(len(split)), min(len(split), count)):
+    for index in random.Random(0).sample(range(len(split)), count):
         if characters >= MOST_CHARACTERS:
             break
         chosen[index] = split[index]

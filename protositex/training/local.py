@@ -13,6 +13,7 @@ import torch
 from protositex.classifier import Classifier
 from protositex.data.reading import Source
 from protositex.data.splits import read_splits
+from protositex.environment import trusting_remote_code
 from protositex.errors import UserError
 from protositex.folder import load
 from protositex.places import DiskPlace
@@ -41,12 +42,15 @@ def train(
     report: Report = log_notices,
     overwrite: bool = False,
     resume_changed: bool = False,
+    write_report: bool = True,
+    trust_remote_code: bool = False,
     **settings: Any,
 ) -> Classifier:
     """Trains a classifier on a file, a folder of splits, or documents in memory.
 
     With `out`, checkpoints and the model are kept there, and the same call resumes. `config` is
-    a YAML file, and `settings` are config keys that override it.
+    a YAML file, and `settings` are config keys that override it. `write_report=False` leaves
+    `report.html` out of `out`.
     """
     chosen = make_config(settings, Path(config) if config else None)
     if (chosen.workers or 1) > 1 or chosen.zero_stage is not None or chosen.offload_optimizer:
@@ -59,6 +63,7 @@ def train(
     splits = read_splits(data, chosen, chosen.seed, validation, source.seen if source else None)
     hardware = local_hardware()
     with ExitStack() as stack:
+        stack.enter_context(trusting_remote_code(trust_remote_code))
         root = DiskPlace.at(out or stack.enter_context(TemporaryDirectory()))
         folder = stack.enter_context(claim(root))
         # The loop seeds PyTorch at every step; the caller gets their own random state back.
@@ -67,7 +72,7 @@ def train(
         job = Preparer(splits, folder, one_device, source=source).begin(
             chosen, Consent(overwrite, resume_changed)
         )
-        job = replace(job, writes_report=out is not None)
+        job = replace(job, writes_report=write_report and out is not None)
         if not folder.holds_model_of(job.run_id):
             for sentence in describe(job):
                 report(Notice(sentence))

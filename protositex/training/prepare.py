@@ -7,6 +7,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from transformers import PreTrainedTokenizerBase
+
 from protositex.data.corpus import Corpus, write_corpus
 from protositex.data.documents import Columns
 from protositex.data.splits import Splits
@@ -18,6 +20,7 @@ from protositex.model.pretrained import (
     load_tokenizer,
     position_limit,
 )
+from protositex.pair.pieces import cut_labels
 from protositex.places import DiskPlace, Place
 from protositex.training import choices
 from protositex.training.aiming import find_unlocated_labels
@@ -71,6 +74,7 @@ class _Encoder:
     parameters: int
     positions: int
     can_recompute: bool
+    tokenizer: PreTrainedTokenizerBase
 
 
 @dataclass
@@ -109,6 +113,8 @@ class Preparer:
         if config.activation_checkpointing and not encoder.can_recompute:
             raise UserError(f"{config.encoder} cannot recompute activations. Use --accumulation.")
         spec = choices.choose_spec(config, labels, multi_label, encoder.positions)
+        if spec.pair:
+            cut_labels(Tokeniser(encoder.tokenizer, spec.segmenting), spec)
         corpora, mean_tokens = self._tokenised(config.encoder, spec.segmenting, labels)
         scarce = find_scarce_labels(splits.train)
         plan = make_plan(config, len(splits.train), spec.has_prototypes)
@@ -170,6 +176,7 @@ class Preparer:
                 sum(parameter.numel() for parameter in encoder.parameters()),
                 position_limit(encoder),
                 encoder.transformer.supports_gradient_checkpointing,
+                load_tokenizer(local_source(source), revision),
             )
         return self._encoders[name]
 
@@ -178,9 +185,7 @@ class Preparer:
     ) -> tuple[Place, float]:
         """Where the splits are, and the mean number of tokens in a training document."""
         if (name, segmenting) not in self._corpora:
-            encoder = self._encoder(name)
-            tokenizer = load_tokenizer(local_source(encoder.source), encoder.revision)
-            tokeniser = Tokeniser(tokenizer, segmenting)
+            tokeniser = Tokeniser(self._encoder(name).tokenizer, segmenting)
             place = self.folder.scratch / f"corpora-{len(self._corpora)}"
             with place.writing() as path:
                 path.mkdir()
