@@ -10,11 +10,25 @@ from torch.nn import functional
 
 from protositex.data.batches import Layout, Targets
 from protositex.model.attention_head import AttentionHead
-from protositex.model.nearest_head import NearestHead, evidence_clauses
+from protositex.model.nearest_head import NearestHead, is_evidence
 from protositex.model.scores import Head, Scores, max_by, sum_by
 
 TEMPERATURE = 0.1
 NO_THEME = -1
+
+
+def term_sums(
+    head: Head, scores: Scores, targets: Targets, layout: Layout, themes: Tensor
+) -> Tensor:
+    """The three levels' losses and the theme loss."""
+    levels = level_sums(head, scores, targets, layout)
+    if scores.cosines is None:
+        return functional.pad(levels, (0, 1))
+    return torch.cat([levels, theme_sum(head, levels, scores, targets, layout, themes)[None]])
+
+
+def term_counts(head: Head, targets: Targets, layout: Layout, themes: Tensor) -> Tensor:
+    return torch.cat([level_counts(head, targets, layout), theme_count(themes, layout)[None]])
 
 
 def level_sums(head: Head, scores: Scores, targets: Targets, layout: Layout) -> Tensor:
@@ -98,10 +112,10 @@ def theme_sum(
 
     `themes` gives the slot by clause and label, or `NO_THEME`.
     """
-    clauses, labels = evidence_clauses(scores, targets, layout)
-    cosines = head.own_cosines(head.unit_vectors(vectors[clauses]), labels)
+    assert scores.cosines is not None
+    wanted = themes.masked_fill(~is_evidence(scores, targets, layout), NO_THEME).flatten()
     return functional.cross_entropy(
-        cosines / TEMPERATURE, themes[clauses, labels], ignore_index=NO_THEME, reduction="sum"
+        scores.cosines.flatten(0, 1) / TEMPERATURE, wanted, ignore_index=NO_THEME, reduction="sum"
     )
 
 

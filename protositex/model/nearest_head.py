@@ -9,7 +9,7 @@ from torch.nn import functional
 from protositex.data.batches import Layout, Targets
 from protositex.model.added_prototypes import whitened_units
 from protositex.model.prototype_head import SILENT_LOGIT, PrototypeHead
-from protositex.model.scores import Scores, argmax_by, centred
+from protositex.model.scores import Scores, argmax_by, centred, is_largest_by
 
 # The cosine at which an untrained logit is 0. Measuring from it keeps gain and offset apart.
 NEUTRAL_COSINE = 0.4
@@ -60,7 +60,7 @@ class NearestHead(PrototypeHead):
         self.offset = nn.Parameter(torch.zeros(label_count))
 
     def forward(self, vectors: Tensor, layout: Layout) -> Scores:
-        logits, similarity, cited = self.match(vectors)
+        logits, similarity, cited, cosines = self.match(vectors)
         clauses = centred(logits, self.exclusive)
         return Scores(
             clauses,
@@ -68,6 +68,7 @@ class NearestHead(PrototypeHead):
             bias=self.logits(similarity.new_zeros(len(self.active))),
             cited=cited,
             similarity=similarity,
+            cosines=cosines if self.training else None,
         )
 
     def logits(self, similarity: Tensor) -> Tensor:
@@ -78,10 +79,11 @@ class NearestHead(PrototypeHead):
             return self.active
         return self.active.flatten().index_fill(0, self.added_rows, False).view_as(self.active)
 
-    def match(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """By clause and label: the uncentred logit, and the cosine and row of its prototype."""
+    def match(self, vectors: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """By clause and label: the uncentred logit, its prototype's cosine and row, all cosines."""
         units = self.unit_vectors(vectors)
-        similarity, slot = self.cosines(units, self.learned()).max(-1)
+        cosines = self.cosines(units, self.learned())
+        similarity, slot = cosines.max(-1)
         labels, slots = self.active.shape
         cited = slot + slots * torch.arange(labels, device=slot.device)
         logits = self._uncentred(similarity)
@@ -89,7 +91,7 @@ class NearestHead(PrototypeHead):
             logits = self._silenced(logits, self.claims(units)[1])
         if self.added_rows is not None:
             self._match_added(vectors, logits, similarity, cited)
-        return logits, similarity, cited
+        return logits, similarity, cited, cosines
 
     @torch.no_grad()
     def shift_biases(self, shifts: Tensor) -> None:
@@ -137,12 +139,20 @@ class NearestHead(PrototypeHead):
 
 
 def evidence_clauses(scores: Scores, targets: Targets, layout: Layout) -> tuple[Tensor, Tensor]:
-    """For each gold label of each document: its evidence clause, and the label.
-
-    That is the best-scoring clause, among those with a span for the label if there are any.
-    """
-    owner = layout.document_of_clause
-    outside_spans = targets.located[owner] & (targets.clauses == 0)
-    eligible = scores.clauses.detach().masked_fill(outside_spans, -torch.inf)
+    """For each gold label of each document: its evidence clause, and the label."""
+    owner, count = layout.document_of_clause, layout.document_count
     documents, labels = targets.documents.nonzero(as_tuple=True)
-    return argmax_by(eligible, owner, layout.document_count)[documents, labels], labels
+    return argmax_by(_eligible(scores, targets, layout), owner, count)[documents, labels], labels
+
+
+def is_evidence(scores: Scores, targets: Targets, layout: Layout) -> Tensor:
+    """The same by clause and label, which a GPU can give without making the host wait."""
+    owner, count = layout.document_of_clause, layout.document_count
+    best = is_largest_by(_eligible(scores, targets, layout), owner, count)
+    return best & (targets.documents[owner] > 0)
+
+
+def _eligible(scores: Scores, targets: Targets, layout: Layout) -> Tensor:
+    """Evidence is the best-scoring clause, among those with a span for the label if any has."""
+    outside_spans = targets.located[layout.document_of_clause] & (targets.clauses == 0)
+    return scores.clauses.detach().masked_fill(outside_spans, -torch.inf)

@@ -28,6 +28,8 @@ class Scores:
     """By clause and label: the cosine between the clause and the cited prototype."""
     prototypes: Tensor | None = None
     """By document, prototype and label: the attention head's logits."""
+    cosines: Tensor | None = None
+    """By clause, label and slot: the nearest-prototype head's, kept only in training."""
 
 
 class Head(nn.Module):
@@ -78,14 +80,19 @@ def argmax_by(values: Tensor, groups: Tensor, count: int) -> Tensor:
     return -max_by(-torch.where(is_largest, rows, len(values) - 1), groups, count)
 
 
+def is_largest_by(values: Tensor, groups: Tensor, count: int) -> Tensor:
+    """Marks the rows that `argmax_by` gives."""
+    rows = torch.arange(len(values), device=values.device)[:, None]
+    return argmax_by(values, groups, count)[groups] == rows
+
+
 def contributions(scores: Scores, layout: Layout, pooling: Pooling) -> Tensor:
     """By clause and label, the shares that add up, with the bias, to the document's logit."""
     owner, count = layout.document_of_clause, layout.document_count
     if pooling == "mean":
         return (scores.clauses - scores.bias) / layout.clauses_in_document[owner, None]
     if pooling == "max":
-        rows = torch.arange(len(owner), device=owner.device)[:, None]
-        share = (argmax_by(scores.clauses, owner, count)[owner] == rows).float()
+        share = is_largest_by(scores.clauses, owner, count).float()
     else:
         probabilities = scores.clauses.sigmoid().clamp(min=torch.finfo(torch.float32).tiny)
         share = probabilities / sum_by(probabilities, owner, count)[owner]
