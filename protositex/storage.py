@@ -1,5 +1,6 @@
 """Writes files and folders so that they appear whole or not at all."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -10,17 +11,26 @@ from typing import Any, TextIO
 
 from platformdirs import user_data_path
 
+from protositex.shortages import room_for
+
 
 @contextmanager
-def whole_file(path: Path) -> Iterator[TextIO]:
+def whole_path(path: Path) -> Iterator[Path]:
+    """Yields the path of a file to write, which takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
-        with partial.open("w", encoding="utf-8") as file:
-            yield file
+        with room_for(path):
+            yield partial
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[TextIO]:
+    with whole_path(path) as partial, partial.open("w", encoding="utf-8") as file:
+        yield file
 
 
 @contextmanager
@@ -29,9 +39,10 @@ def whole_folder(path: Path) -> Iterator[Path]:
     partial = path.with_name(f".{path.name}.partial")
     replaced = path.with_name(f".{path.name}.replaced")
     remove_folder(partial)
-    partial.mkdir(parents=True)
     try:
-        yield partial
+        with room_for(path):
+            partial.mkdir(parents=True)
+            yield partial
         if path.exists():
             remove_folder(replaced)
             path.rename(replaced)
@@ -48,6 +59,11 @@ def data_folder() -> Path:
 
 def remove_folder(path: Path) -> None:
     shutil.rmtree(path, ignore_errors=True)
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_json(path: Path, value: Any) -> None:

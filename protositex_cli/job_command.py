@@ -28,6 +28,7 @@ INPUTS: dict[str, Callable[[Path, Place], str]] = {
     "DATA": staging.stage_splits,
     "FILE": staging.stage_texts,
     "--config": staging.stage_file,
+    "--descriptions": staging.stage_file,
     "--space": staging.stage_file,
     "MODEL": staging.stage_model,
     "--from": staging.stage_model,
@@ -103,6 +104,7 @@ def _as_given(name: str, words: list[str]) -> dict[str, Any]:
     """Parses with the command's own parser, but leaves the values as they were written."""
     parser = argparse.ArgumentParser(add_help=False)
     import_module(f"protositex_cli.{name}").add_arguments(parser)
+    parser.add_argument("--trust-remote-code", action="store_true")
     for action in parser._actions:
         action.type = action.choices = action.default = None
     values = vars(parser.parse_args(words))

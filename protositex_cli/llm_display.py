@@ -8,10 +8,9 @@ from typing import TYPE_CHECKING
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
 from rich.table import Table
-from rich.text import Text
 
 from protositex.llm import asking
-from protositex_cli.terminal import make_console, printable, show_log_messages
+from protositex_cli.terminal import make_console, show_log_messages, text_table
 
 if TYPE_CHECKING:
     from protositex.llm.agreement import Agreement
@@ -51,17 +50,13 @@ def show_failures(failures: Sequence[tuple[str | int, str]], consequence: str) -
 
 
 def agreement_view(agreement: "Agreement") -> Table:
-    table = Table(
-        "Label",
-        title=f"Agreement with the gold spans of {agreement['documents']} rows, by clause",
-        title_justify="left",
-        box=None,
-    )
-    for heading in ("precision", "recall", "f1", "f1 of every clause", "support"):
-        table.add_column(heading, justify="right")
+    rows = []
     for label, own in [*agreement["per_label"].items(), ("(all)", agreement["overall"])]:
         llm = own["llm"]
         shares = llm["precision"], llm["recall"], llm["f1"], own["every_clause"]["f1"]
-        cells = (f"{100 * share:.1f}" for share in shares)
-        table.add_row(Text(printable(label)), *cells, str(own["support"]))
+        rows.append([label, *(f"{100 * share:.1f}" for share in shares), own["support"]])
+    headers = ["Label", "precision", "recall", "f1", "f1 of every clause", "support"]
+    table = text_table(headers, rows, numbers=True)
+    table.title = f"Agreement with the gold spans of {agreement['documents']} rows, by clause"
+    table.title_justify = "left"
     return table

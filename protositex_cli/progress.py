@@ -4,7 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -36,8 +36,10 @@ def divert_output(log: Path) -> Iterator[Console]:
         try:
             yield console
         finally:
-            sys.stdout.flush()
-            sys.stderr.flush()
+            # If the log's disk is full, the user must still get to hear of it.
+            with suppress(OSError):
+                sys.stdout.flush()
+                sys.stderr.flush()
             os.dup2(real_stdout.fileno(), 1)
             os.dup2(real_stderr.fileno(), 2)
             show_log_messages(make_console(stderr=True))

@@ -1,6 +1,6 @@
 """Comparisons and histories as they look on a terminal."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from protositex.evaluation.names import flat
-from protositex_cli.terminal import printable
+from protositex_cli.terminal import printable, text_table
 
 Record = Mapping[str, Any]
 
@@ -32,7 +32,7 @@ def comparison_view(record: Record) -> RenderableType:
         parts += [Text(printable(note), "yellow"), ""]
     if gates := record["gates"]:
         rows = ([one["gate"], "holds" if one["holds"] else "FAILS", one["detail"]] for one in gates)
-        parts += [_table(["Gate", "", ""], rows), ""]
+        parts += [text_table(["Gate", "", ""], rows), ""]
     verdict = VERDICTS[record["outcome"]]
     if record["dry_run"] and record["outcome"] != "unchanged":
         verdict = "Dry run: version {version} of {name} would be {outcome}."
@@ -50,7 +50,7 @@ def _measures(record: Record) -> Table:
     sides = {side: flat(measures) for side, measures in _sides(record).items()}
     names = dict.fromkeys(name for own in sides.values() for name in own)
     rows = ([name, *(_percent(own.get(name)) for own in sides.values())] for name in names)
-    return _table(["Measure", *sides], rows, numbers=True)
+    return text_table(["Measure", *sides], rows, numbers=True)
 
 
 def _labels(record: Record) -> Table:
@@ -64,7 +64,7 @@ def _labels(record: Record) -> Table:
         ]
         for label, found in labels.items()
     )
-    return _table(["F1 of label", *sides, "support"], rows, numbers=True)
+    return text_table(["F1 of label", *sides, "support"], rows, numbers=True)
 
 
 def _prototypes(changes: Record) -> Iterator[str]:
@@ -95,7 +95,7 @@ def history_view(record: Record) -> RenderableType:
         ]
         for event in record["events"]
     )
-    table = _table(["Entry", "When (UTC)", "What", "Version", "Macro-F1", "Who", "Why"], rows)
+    table = text_table(["Entry", "When (UTC)", "What", "Version", "Macro-F1", "Who", "Why"], rows)
     now = f"The champion is version {record['champion']}."
     if record["champion"] is None:
         now = "There is no champion."
@@ -120,12 +120,3 @@ def _why(event: Record) -> str:
 
 def _percent(value: float | None) -> str:
     return "" if value is None else f"{100 * value:.1f}"
-
-
-def _table(headers: Sequence[str], rows: Iterable[Sequence[Any]], numbers: bool = False) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for place, header in enumerate(headers):
-        table.add_column(header, justify="right" if numbers and place else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
-    return table

@@ -4,11 +4,11 @@ import argparse
 from dataclasses import replace
 
 from rich.table import Table
-from rich.text import Text
 
 from protositex.errors import UserError
 from protositex.training.config import Config, make_config
 from protositex.training.events import Evaluated, Event, Notice, Stepped
+from protositex.training.job import Job
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent
 from protositex.tuning.results import write_results, written
@@ -16,7 +16,7 @@ from protositex.tuning.search import Search
 from protositex.tuning.space import Configure, Space, first_points, loss_weights, read_space
 from protositex.tuning.trials import Trial, winner
 from protositex_cli.progress import TrainingDisplay, judged
-from protositex_cli.terminal import make_console, printable
+from protositex_cli.terminal import make_console, text_table
 from protositex_cli.training_run import displayed, on_ray, preparing, summarise
 from ray_jobs.cluster import Cluster
 from tracking.lifecycle import tracked
@@ -33,8 +33,8 @@ def search_and_summarise(
     with preparing(arguments, config) as (preparer, named):
         search = _begin(arguments, preparer, configure, added)
         base = search.base
-        done = base.folder.holds_model_of(base.run_id) and search.is_concluded()
-        if base.folder.holds_model_of(base.run_id) and not (done or arguments.resume_changed):
+        done = search.is_concluded()
+        if not (done or arguments.resume_changed) and base.folder.holds_model_of(base.run_id):
             raise UserError(
                 f"{base.folder.model} is the result of fewer trials. Pass --resume-changed to "
                 "search on, and to replace it if a better one is found."
@@ -43,14 +43,14 @@ def search_and_summarise(
             if done:
                 message = "This search has finished already. Pass --overwrite to search again."
                 make_console(stderr=True).print(message)
+                best, job = search.conclude()
             else:
                 with (
                     displayed(base, max(search.size, len(search.trials))) as display,
                     on_ray(named) as cluster,
                 ):
-                    _run(search, cluster, arguments.parallel, display, recorder)
+                    best, job = _run(search, cluster, arguments.parallel, display, recorder)
             if not parent.already_finished:
-                best, job = search.conclude()
                 write_results(search, job.config)
                 recorder.conclude(best, job)
     make_console().print(_trials_view(search), _economy(search.trials), "", sep="\n")
@@ -81,7 +81,8 @@ def _run(
     parallel: int | None,
     display: TrainingDisplay,
     recorder: SearchRecorder,
-) -> None:
+) -> tuple[Trial, Job]:
+    """Gives the best trial and its job, once its model is written."""
     from ray_jobs.train import train_on_ray
     from ray_jobs.tune import run_trials, trials_at_once
 
@@ -110,25 +111,25 @@ def _run(
     display.show(Notice(f"Trial {best.number} is the best."))
     if not search.is_concluded():
         train_on_ray(job, cluster, display.show)
+    return best, job
 
 
 def _trials_view(search: Search) -> Table:
     """The best trials, and those that were not drawn."""
-    table = Table(
-        "Trial", *search.space, "Best on validation", "Steps", "", box=None, pad_edge=False
-    )
     best = winner(search.trials)
     ranked = sorted(search.trials, key=lambda one: -one.best.merit if one.best else float("inf"))
-    for rank, trial in enumerate(ranked):
-        if rank < TRIALS_SHOWN or trial.origin != "drawn":
-            table.add_row(
-                f"{trial.number}" + ("" if trial.origin == "drawn" else f" ({trial.origin})"),
-                *(Text(printable(written(trial.settings[key]))) for key in search.space),
-                judged(trial.best.measures, search.base.config) if trial.best else "",
-                str(trial.steps),
-                "best" if trial is best else trial.status,
-            )
-    return table
+    rows = (
+        [
+            f"{trial.number}" + ("" if trial.origin == "drawn" else f" ({trial.origin})"),
+            *(written(trial.settings[key]) for key in search.space),
+            judged(trial.best.measures, search.base.config) if trial.best else "",
+            trial.steps,
+            "best" if trial is best else trial.status,
+        ]
+        for rank, trial in enumerate(ranked)
+        if rank < TRIALS_SHOWN or trial.origin != "drawn"
+    )
+    return text_table(["Trial", *search.space, "Best on validation", "Steps", ""], rows)
 
 
 def _economy(trials: list[Trial]) -> str:

@@ -2,11 +2,13 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
-from typing import TextIO, TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TextIO, TypeVar
 
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
 
 Item = TypeVar("Item")
 
@@ -21,6 +23,19 @@ def printable(text: str) -> str:
 
 def make_console(stderr: bool = False, file: TextIO | None = None) -> Console:
     return Console(file=file, stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def text_table(
+    headers: Sequence[str], rows: Iterable[Sequence[Any]] = (), numbers: bool = False
+) -> Table:
+    """With `numbers`, the columns after the first are set to the right."""
+    table = Table(box=None, pad_edge=False)
+    for place, header in enumerate(headers):
+        side: JustifyMethod = "right" if numbers and place else "left"
+        table.add_column(Text(printable(header)), justify=side, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else printable(str(cell))) for cell in row))
+    return table
 
 
 class _ConsoleHandler(logging.Handler):

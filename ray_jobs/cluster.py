@@ -11,12 +11,13 @@ import site
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from protositex.environment import TRUST_REMOTE_CODE, environment, remote_code_is_trusted
 from protositex.errors import UserError
 from ray_jobs.capacity import AUTOSCALING, Nodes, survey
 
@@ -82,10 +83,12 @@ def cluster_hardware(cluster: Cluster) -> "Hardware":
 
 @contextmanager
 def _join() -> Iterator[None]:
-    with _environment(NO_USAGE_REPORTS):
+    with environment(NO_USAGE_REPORTS):
         import ray
 
-        with ray.init(logging_level=logging.WARNING):
+        # The workers of a cluster that is already up do not inherit this environment.
+        trust = {"env_vars": {TRUST_REMOTE_CODE: "1"}} if remote_code_is_trusted() else None
+        with ray.init(logging_level=logging.WARNING, runtime_env=trust):
             yield
 
 
@@ -99,7 +102,7 @@ def _embed() -> Iterator[Path]:
     }
     with (
         _private_folder() as folder,
-        _environment(NO_USAGE_REPORTS | LOOPBACK_ONLY | _no_proxy_for_loopback() | token | polling),
+        environment(NO_USAGE_REPORTS | LOOPBACK_ONLY | no_proxy_for_loopback() | token | polling),
     ):
         import ray
 
@@ -110,7 +113,7 @@ def _embed() -> Iterator[Path]:
         # Workers get the real home back, for the model cache and the user's credentials.
         workers = {"env_vars": {"HOME": str(Path.home())}}
         try:
-            with _environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
+            with environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
                 ray.init(
                     address="local",
                     include_dashboard=False,
@@ -123,10 +126,10 @@ def _embed() -> Iterator[Path]:
             ray.shutdown()
 
 
-def _no_proxy_for_loopback() -> dict[str, str]:
+def no_proxy_for_loopback() -> dict[str, str]:
     """Ray's own calls carry its token, and must not go through the user's web proxy."""
     theirs = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    hosts = "*" if theirs == "*" else ",".join(filter(None, [theirs, "127.0.0.1", "localhost"]))
+    hosts = "*" if theirs == "*" else ",".join(filter(None, [theirs, "127.0.0.1,localhost,::1"]))
     return {"no_proxy": hosts, "NO_PROXY": hosts}
 
 
@@ -145,17 +148,3 @@ def _private_folder() -> Iterator[Path]:
         yield Path(folder)
     finally:
         process.communicate()
-
-
-@contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in variables}
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

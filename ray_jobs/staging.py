@@ -15,6 +15,7 @@ from protositex.data.formats import data_files, files_to_read, split_of
 from protositex.description import find_model
 from protositex.errors import UserError
 from protositex.places import Place
+from protositex.storage import file_digest
 from tracking import s3
 
 logger = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def _stage_from_hub(name: str, staging: Place) -> str:
 
 
 def _stage(kind: str, folder: Path, files: list[Path], staging: Place) -> str:
-    digests = {file.relative_to(folder).as_posix(): _digest(file) for file in sorted(files)}
+    digests = {file.relative_to(folder).as_posix(): file_digest(file) for file in sorted(files)}
     name = f"{kind}-{hashlib.sha256(repr(digests).encode()).hexdigest()[:20]}"
     record = staging / f"{name}.json"
     if not (record.exists() and (staging / name).exists()):
@@ -107,8 +108,3 @@ def _copy(folder: Path, files: list[Path], target: Place) -> None:
 
 def _files_in(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
-
-
-def _digest(file: Path) -> str:
-    with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()

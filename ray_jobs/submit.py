@@ -17,11 +17,11 @@ from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 from requests import RequestException
 
 from protositex.errors import UserError
+from ray_jobs.cluster import no_proxy_for_loopback
 from ray_jobs.job_settings import copy_code
 from tracking.credentials import holds_secret
 
 SECONDS_BETWEEN_LOOKS = 0.5
-LOOPBACK_HOSTS = "127.0.0.1,localhost,::1"
 CHATTY_LOGGERS = ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk")
 
 
@@ -35,9 +35,7 @@ def jobs_client(address: str) -> Iterator[JobSubmissionClient]:
         )
     # Ray lets RAY_ADDRESS overrule the address that it is given, and this overrules both.
     os.environ["RAY_API_SERVER_ADDRESS"] = address
-    # The token for a tunnel on this machine must not go through the user's web proxy.
-    if (direct := os.environ.get("no_proxy") or os.environ.get("NO_PROXY")) != "*":
-        os.environ["no_proxy"] = ",".join(filter(None, [direct, LOOPBACK_HOSTS]))
+    os.environ.update(no_proxy_for_loopback())
     for name in CHATTY_LOGGERS:
         logging.getLogger(name).setLevel(logging.WARNING)
     try:

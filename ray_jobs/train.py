@@ -21,6 +21,7 @@ from protositex.errors import Outage, UserError
 from protositex.places import DiskPlace, Place
 from protositex.training.checkpoints import Standing
 from protositex.training.events import Event, Notice, Report
+from protositex.training.faults import LESS_HOST_MEMORY, RESUMES, await_store
 from protositex.training.job import Job
 from protositex.training.loop import fit
 from ray_jobs.capacity import runs_that_fit
@@ -101,6 +102,7 @@ def follow(job: Job, cluster: Cluster, cpus: float, relay: Any) -> Iterator[Even
             raise refusal
         if (error := outcome.exception()) is None:
             return
+        yield from await_store(job.folder.root)
         if lost_nodes < MOST_LOST_NODES and not all(map(_is_up, nodes)):
             lost_nodes += 1
             yield Notice("A node was lost. Training carries on as soon as there is room.")
@@ -108,11 +110,20 @@ def follow(job: Job, cluster: Cluster, cpus: float, relay: Any) -> Iterator[Even
             failures += 1
             yield Notice(f"A worker failed. Restart {failures} of {job.config.max_failures}.")
         else:
-            cause = str(error).strip().splitlines()[-1]
             raise UserError(
-                f"training failed after {failures} restarts: {cause}\nThe details are in "
-                f"{job.folder.log}. The same command resumes from the last checkpoint."
+                f"training failed after {failures} restarts: {cause_of(error)}\nThe details are "
+                f"in {job.folder.log}. {RESUMES}"
             ) from error
+
+
+def cause_of(error: BaseException | None) -> str:
+    """Ray's errors run to many lines, and a worker that was killed could not give its reason."""
+    text = str(error).strip()
+    if "running low on memory" in text:
+        return f"a node ran out of memory. {LESS_HOST_MEMORY}"
+    if "OOM killer" in text:
+        return f"a worker was killed, most often for want of memory. {LESS_HOST_MEMORY}"
+    return text.splitlines()[-1]
 
 
 def make_trainer(work: Callable[[], None], job: Job, cluster: Cluster, cpus: float) -> TorchTrainer:

@@ -20,7 +20,7 @@ from protositex.tuning.search import Search
 from protositex.tuning.trials import Trial
 from ray_jobs.capacity import runs_that_fit
 from ray_jobs.cluster import Cluster
-from ray_jobs.train import worker_cpus
+from ray_jobs.train import cause_of, worker_cpus
 from ray_jobs.trial import TrialRunner, rung_time
 
 KEPT_ONE_IN = 4
@@ -188,7 +188,7 @@ class _Outcomes(_NotStored, tune.Callback):
             self.search.end(own, result.get("status", "pruned"), result.get("error", ""))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        cause = str(trial.get_error()).strip().splitlines()[-1]
+        cause = cause_of(trial.get_error())
         self.search.end(self.search.trials[trial.config["number"]], "failed", cause)
         if not any(other is not trial and other.status == "RUNNING" for other in trials):
             _free_leftovers(self.cluster)

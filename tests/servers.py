@@ -1,9 +1,11 @@
 """Real S3 and MLflow servers, on free ports of the loopback interface."""
 
 import os
+import select
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager, suppress
 
@@ -53,6 +55,38 @@ def serving(command, port, log, env=None):
         yield process
     finally:
         kill_tree(process)
+
+
+class Line:
+    """The way to a server on the loopback interface. It can be `cut`, or `silent`."""
+
+    def __init__(self, url):
+        self.state = "up"
+        self._server = "127.0.0.1", int(url.rpartition(":")[2])
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.url = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def close(self):
+        self.state = "cut"
+        self._listener.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._carry, args=[client], daemon=True).start()
+
+    def _carry(self, client):
+        with suppress(OSError), client, socket.create_connection(self._server) as server:
+            while True:
+                source = select.select([client, server], [], [])[0][0]
+                while self.state == "silent":
+                    time.sleep(0.05)
+                if self.state == "cut" or not (data := source.recv(1 << 16)):
+                    return
+                (server if source is client else client).sendall(data)
 
 
 @contextmanager

@@ -9,13 +9,14 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
 import torch
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 
 from protositex.data.splits import read_splits
-from protositex.places import DiskPlace
+from protositex.places import DiskPlace, Place
 from protositex.training.choices import local_hardware
 from protositex.training.config import make_config
 from protositex.training.prepare import Preparer
@@ -102,7 +103,7 @@ def read_jsonl(path):
 @contextmanager
 def prepared(data, out, **settings):
     config = make_config(settings)
-    with claim(DiskPlace.at(out)) as folder:
+    with claim(out if isinstance(out, Place) else DiskPlace.at(out)) as folder:
         yield Preparer(read_splits(data, config, 0), folder, local_hardware()).begin(
             config, Consent()
         )
@@ -138,6 +139,13 @@ def largest_difference(first, second):
         return math.inf
     gaps = [(first[key].float() - second[key].float()).flatten() for key in first]
     return float(torch.cat(gaps).abs().max())
+
+
+def roughly(records):
+    """For comparing JSON whose numbers were rounded otherwise."""
+    return json.loads(
+        json.dumps(records), parse_float=lambda text: pytest.approx(float(text), abs=1e-4)
+    )
 
 
 class Interruption(Exception):

@@ -241,7 +241,7 @@ def test_edits_that_cannot_apply_are_refused(trained, model):
     ]
     with pytest.raises(UserError, match="--recipe default"):
         protositex.edit(trained("paper"), ADD_PARKING)
-    with pytest.raises(UserError, match="baseline"):
+    with pytest.raises(UserError, match="no prototypes"):
         protositex.edit(trained("baseline", False), ADD_PARKING)
 
 

@@ -332,7 +332,7 @@ def test_outputs_that_would_destroy_something_are_refused_before_asking(stub, so
         assert call("name", source, "--out", out, *stub.flags, "--overwrite") == 1
         with pytest.raises(UserError):
             name_prototypes(source, out, at(stub))
-    with pytest.raises(UserError, match="baseline"):
+    with pytest.raises(UserError, match="no prototypes"):
         name_prototypes(STORED / "format-1-baseline", tmp_path / "named", at(stub))
     assert not stub.requests
 

@@ -326,12 +326,7 @@ def test_the_served_champion_runs_its_own_code_and_answers_as_the_folder_does(
         return requests.post(f"http://127.0.0.1:{port}/invocations", json=body, timeout=120)
 
     def alike(answer, expected):
-        def rounded(text):
-            return json.loads(
-                text, parse_float=lambda number: pytest.approx(float(number), abs=1e-4)
-            )
-
-        assert answer.json() == rounded(json.dumps({"predictions": expected}))
+        assert answer.json() == support.roughly({"predictions": expected})
 
     rows = [{"text": text} for text in TEXTS]
     with servers.serving(command, port, tmp_path / "serve.log", env):

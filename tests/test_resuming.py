@@ -1,9 +1,19 @@
+import json
+
 import pytest
-from support import Interruption, interrupt_at, largest_difference, make_rows, model_weights
+from support import (
+    Interruption,
+    interrupt_at,
+    keep_first_state,
+    largest_difference,
+    make_rows,
+    model_weights,
+)
 
 import protositex
 from protositex import UserError
 from protositex.places import DiskPlace
+from protositex.training import checkpoints
 from protositex.training.events import Notice, Stepped
 from protositex.training.run_folder import claim
 
@@ -40,6 +50,46 @@ def test_interruptions_in_every_phase_change_no_weight(tmp_path, train, recipe):
     assert (
         largest_difference(*(model_weights(tmp_path / run) for run in ("unbroken", "broken"))) == 0
     )
+
+
+def test_the_best_state_survives_in_memory_and_in_later_checkpoints(tmp_path, train, monkeypatch):
+    monkeypatch.setattr(checkpoints.Standing, "record", keep_first_state)
+    train(tmp_path / "on-disk")
+    # As with a large encoder, no evaluation is worth a checkpoint.
+    monkeypatch.setattr(checkpoints, "BYTES_PER_SECOND", 1)
+    train(tmp_path / "in-memory")
+    assert not (tmp_path / "in-memory" / "checkpoints").exists()
+
+    def hurry_after_the_best(event):
+        if isinstance(event, Stepped) and event.step == 9:
+            monkeypatch.setattr(checkpoints, "BYTES_PER_SECOND", 10**9)
+        interrupt_at(14)(event)
+
+    with pytest.raises(Interruption):
+        train(tmp_path / "resumed", report=hurry_after_the_best)
+    assert [path.name for path in tmp_path.glob("resumed/checkpoints/*")] == ["step-00000012"]
+    assert first_step(train(tmp_path / "resumed")) == 13
+    expected = model_weights(tmp_path / "on-disk")
+    for run in ("in-memory", "resumed"):
+        assert protositex.load(tmp_path / run).training["step"] == 8
+        assert largest_difference(expected, model_weights(tmp_path / run)) == 0
+
+
+def test_a_setting_that_is_newer_than_the_run_was_at_its_default(tmp_path, train):
+    interrupted(train, tmp_path, 10)
+    record = json.loads((tmp_path / "run.json").read_text())
+    del record["settings"]["patience"]
+    (tmp_path / "run.json").write_text(json.dumps(record))
+    with pytest.raises(UserError, match=r"patience \d+, not 77"):
+        train(tmp_path, patience=77)
+    assert first_step(train(tmp_path)) == 9
+
+
+def test_a_run_of_a_newer_format_is_refused_and_left_alone(tmp_path, train):
+    (tmp_path / "run.json").write_text(record := '{"format_version": 99}')
+    with pytest.raises(UserError, match="Upgrade"):
+        train(tmp_path, overwrite=True)
+    assert (tmp_path / "run.json").read_text() == record
 
 
 def test_a_damaged_checkpoint_gives_way_to_the_one_before(tmp_path, train):

@@ -8,7 +8,7 @@ import sys
 import pytest
 from ray_cluster import ray_cluster
 from servers import free_port, wait_until
-from support import read_jsonl, run_command, write_jsonl
+from support import read_jsonl, roughly, run_command, write_jsonl
 
 import protositex
 from benchmarks import batch_predict
@@ -85,11 +85,6 @@ def test_explanations_come_in_order_and_a_bad_row_writes_nothing(cluster, tmp_pa
     arguments = [batch_predict.MODEL, out, bad, good]
     printed = run_script(cluster, EXPLAIN_EACH, *arguments, RAY_ADDRESS=cluster.address)
     assert f"{bad / 'a.jsonl'}, line 2: not JSON" in printed and "Written: False" in printed
-
-    def roughly(records):
-        return json.loads(
-            json.dumps(records), parse_float=lambda text: pytest.approx(float(text), abs=1e-4)
-        )
 
     expected = protositex.load(batch_predict.MODEL).explain(
         protositex.read_texts(good), None, "room"

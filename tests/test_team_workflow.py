@@ -9,7 +9,7 @@ import pytest
 import requests
 from ray_cluster import ray_cluster
 from servers import free_port, mlflow_server, serving, wait_until
-from support import FAST, flags, make_rows, run_command, write_jsonl
+from support import FAST, flags, make_rows, roughly, run_command, write_jsonl
 
 import protositex
 from protositex_cli.main import main
@@ -122,9 +122,3 @@ def ask_served_champion(folder):
     with serving(command, port, folder / "serve.log", env | {"TMPDIR": str(folder)}):
         answer = requests.post(f"http://127.0.0.1:{port}/invocations", json=body, timeout=120)
     return answer.json()["predictions"]
-
-
-def roughly(records):
-    return json.loads(
-        json.dumps(records), parse_float=lambda text: pytest.approx(float(text), abs=1e-4)
-    )

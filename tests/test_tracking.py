@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 import yaml
-from servers import kill_tree, mlflow_server, wait_until
+from servers import Line, kill_tree, mlflow_server, wait_until
 from support import (
     COMMAND,
     FAST,
@@ -22,6 +22,10 @@ from support import (
 
 import protositex
 from protositex.training.config import Config
+from protositex.training.events import Stepped
+from protositex.training.loop import fit
+from protositex_cli.terminal import make_console, show_log_messages
+from tracking import courier
 from tracking.lifecycle import tracked
 
 NAMES = {"food": "Food & Drink", "room": "Food + Drink", "staff": "Price (high) " + "x" * 10_000}
@@ -145,17 +149,73 @@ def test_a_command_that_was_killed_outright_is_marked_by_the_next(tmp_path, enco
     assert [run.info.status for run in mlflow_runs(tmp_path / "killed")[1]] == ["KILLED"]
 
 
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with mlflow_server(tmp_path_factory.mktemp("mlflow")) as uri:
+        yield uri
+
+
+@pytest.fixture
+def line(server, monkeypatch):
+    with closing(Line(server)) as line:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", line.url)
+        monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+        monkeypatch.setattr(courier, "SECONDS_BETWEEN_TRIES", 0.1)
+        yield line
+
+
 def test_a_tracking_server_gets_the_run_and_only_the_kept_checkpoints(
-    tmp_path, encoder, data, monkeypatch
+    tmp_path, encoder, data, line
 ):
-    out = tmp_path / "run"
-    with mlflow_server(tmp_path) as uri:
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-        result = run_command("train", data, "--out", out, *flags(encoder=encoder, steps=20))
-        assert result.returncode == 0 and f"{uri}/#/experiments/" in result.stdout
-        client, (run,) = mlflow_runs(out)
-        assert run.info.status == "FINISHED"
-        assert names_under(client, run, "checkpoints") == sorted(
-            p.name for p in out.glob("*/step-*")
-        )
-        assert "model.json" in names_under(client, run, "model")
+    result = run_command("train", data, "--out", tmp_path, *flags(encoder=encoder, steps=20))
+    assert result.returncode == 0 and f"{line.url}/#/experiments/" in result.stdout
+    client, (run,) = mlflow_runs(tmp_path)
+    assert run.info.status == "FINISHED"
+    kept = sorted(path.name for path in tmp_path.glob("*/step-*"))
+    assert names_under(client, run, "checkpoints") == kept
+    assert "model.json" in names_under(client, run, "model")
+
+
+def fit_as_the_line_fails(job, recorder, line, state):
+    def report(event):
+        if isinstance(event, Stepped) and event.step == 5:
+            line.state = state
+        recorder(event)
+
+    fit(job, report)
+
+
+@pytest.mark.parametrize("state", ["cut", "silent"])
+def test_training_never_waits_for_the_tracker_which_catches_up(
+    tmp_path, encoder, data, line, state
+):
+    with prepared(data, tmp_path, encoder=encoder, steps=20) as job, tracked(job) as recorder:
+        fit_as_the_line_fails(job, recorder, line, state)
+        assert job.folder.has_model()
+        line.state = "up"
+    client, (run,) = mlflow_runs(tmp_path)
+    history = client.get_metric_history(run.info.run_id, "validation/macro_f1")
+    assert sorted(metric.step for metric in history) == [8, 12, 16, 20]
+    assert run.info.status == "FINISHED" and len(names_under(client, run, "exemplars")) == 5
+
+
+def test_a_tracker_that_stays_away_fails_nothing_and_gets_the_model_next_time(
+    tmp_path, encoder, data, line, capsys
+):
+    show_log_messages(make_console(stderr=True))
+    with prepared(data, tmp_path, encoder=encoder, steps=20) as job:
+        with tracked(job) as recorder:
+            fit_as_the_line_fails(job, recorder, line, "cut")
+        assert "Run the same command again to record it" in capsys.readouterr().err
+        line.state = "up"
+        with tracked(job):
+            pass
+    client, (run,) = mlflow_runs(tmp_path)
+    assert run.info.status == "FINISHED" and "model.json" in names_under(client, run, "model")
+
+
+def test_an_update_that_is_refused_holds_up_no_other():
+    arrived, messenger = [], courier.Courier(probe=lambda: None)
+    messenger.send(int, "not a number")
+    messenger.send(arrived.append, 1)
+    assert messenger.close() and arrived == [1] and not messenger.outage

@@ -1,10 +1,8 @@
 """Writes the loop's events to an MLflow run."""
 
-import logging
 import re
 import time
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -21,51 +19,51 @@ from protositex.training.events import Checkpointed, Evaluated, Event, Stepped
 from protositex.training.job import Job
 from protositex.training.run_folder import complete_checkpoints
 from tracking.artifacts import mirror_checkpoints
-from tracking.credentials import without_secrets
-
-logger = logging.getLogger(__name__)
+from tracking.courier import Courier
 
 SECONDS_BETWEEN_FLUSHES = 5
-SECONDS_AFTER_FAILURE = 60
 LONGEST_PARAM = 500
 # With more labels than this, their measures are in the tables only.
 MOST_LABEL_METRICS = 200
 
 
 class Recorder:
+    """Events go through the courier. The other methods call MLflow, and wait for it."""
+
     def __init__(
-        self, client: MlflowClient, run: RunInfo, job: Job, already_finished: bool = False
+        self,
+        client: MlflowClient,
+        run: RunInfo,
+        job: Job,
+        courier: Courier,
+        already_finished: bool = False,
     ) -> None:
         self.client = client
         self.run_id: str = run.run_id
         self.experiment_id: str = run.experiment_id
         self.job = job
+        self.courier = courier
         self.already_finished = already_finished
         self._artifacts = get_artifact_repository(run.artifact_uri, client.tracking_uri)
         self._label_keys = label_keys(job.spec.labels)
-        self._pending: list[Metric] = []
+        self._pending: dict[tuple[str, int], Metric] = {}
         self._next_flush = 0.0
 
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Stepped):
-            self.queue(event.metrics, event.step)
-            if time.monotonic() >= self._next_flush:
-                self.flush()
-        elif isinstance(event, Evaluated):
-            with self.surviving_outages():
-                self._log_measures("validation", event.measures, event.step)
-                self._log_exemplars(event.prototypes, f"step-{event.step:08d}")
-        elif isinstance(event, Checkpointed):
-            self.flush()
-            # Most trials lose, and their checkpoints are removed.
-            if not self.job.competes:
-                with self.surviving_outages():
-                    self._log_checkpoints(event.kept)
+        self.courier.send(self.log_event, event, time.time())
 
-    def flush(self) -> None:
-        self._next_flush = time.monotonic() + SECONDS_BETWEEN_FLUSHES
-        with self.surviving_outages():
-            self._send_pending()
+    def log_event(self, event: Event, when: float) -> None:
+        if isinstance(event, Stepped):
+            self.queue(event.metrics, event.step, when)
+        elif isinstance(event, Evaluated):
+            self._log_measures("validation", event.measures, event.step, when)
+            self._log_exemplars(event.prototypes, f"step-{event.step:08d}")
+        # Most trials lose, and their checkpoints are removed.
+        elif isinstance(event, Checkpointed) and not self.job.competes:
+            self.flush()
+            self._log_checkpoints(event.kept)
+        if isinstance(event, Evaluated) or time.monotonic() >= self._next_flush:
+            self.flush()
 
     def log_settings(self, logged: Mapping[str, str]) -> None:
         job = self.job
@@ -93,8 +91,8 @@ class Recorder:
             training = read_description(model)["training"]
             for split, measures in training["scores"].items():
                 # Always at one step, since MLflow shows the value of the highest.
-                self._log_measures(f"final/{split}", measures, 0)
-            self._send_pending()
+                self._log_measures(f"final/{split}", measures, 0, time.time())
+            self.flush()
             self._log_exemplars(read_prototypes(model), "final")
             self.client.log_artifacts(self.run_id, str(model), "model")
         self._log_checkpoints(complete_checkpoints(self.job.checkpoints))
@@ -108,14 +106,14 @@ class Recorder:
         if self.job.trial is None:
             mirror_checkpoints(self._artifacts, kept)
 
-    def _log_measures(self, prefix: str, measures: Measures, step: int) -> None:
-        self.queue(_prefixed(f"{prefix}/", flat(measures)), step)
+    def _log_measures(self, prefix: str, measures: Measures, step: int, when: float) -> None:
+        self.queue(_prefixed(f"{prefix}/", flat(measures)), step, when)
         rows = [{"label": label, **values} for label, values in measures["per_label"].items()]
         if len(self._label_keys) <= MOST_LABEL_METRICS:
             for label, key in self._label_keys.items():
                 values = measures["per_label"][label]
-                own = {name: values[name] for name in ("precision", "recall", "f1")}
-                self.queue({f"{prefix}/{name}/{key}": value for name, value in own.items()}, step)
+                own = {f"{name}/{key}": values[name] for name in ("precision", "recall", "f1")}
+                self.queue(_prefixed(f"{prefix}/", own), step, when)
         self.log_table(rows, f"per_label/{prefix}/step-{step:08d}.json")
 
     def _log_exemplars(self, prototypes: Sequence[Prototype], name: str) -> None:
@@ -139,23 +137,14 @@ class Recorder:
             self.run_id, {key: [row.get(key) for row in rows] for key in columns}, path
         )
 
-    def queue(self, metrics: Mapping[str, float], step: int) -> None:
-        now = int(time.time() * 1000)
-        self._pending += [Metric(name, value, now, step) for name, value in metrics.items()]
+    def queue(self, metrics: Mapping[str, float], step: int, when: float) -> None:
+        for name, value in metrics.items():
+            self._pending[name, step] = Metric(name, value, int(1000 * when), step)
 
-    def _send_pending(self) -> None:
-        self.client.log_batch(self.run_id, metrics=self._pending)
-        self._pending = []
-
-    @contextmanager
-    def surviving_outages(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            self._next_flush = time.monotonic() + SECONDS_AFTER_FAILURE
-            logger.warning(
-                "MLflow did not take an update; training goes on. %s", without_secrets(error)
-            )
+    def flush(self) -> None:
+        self._next_flush = time.monotonic() + SECONDS_BETWEEN_FLUSHES
+        self.client.log_batch(self.run_id, metrics=list(self._pending.values()))
+        self._pending = {}
 
 
 def label_keys(labels: Sequence[str]) -> dict[str, str]:

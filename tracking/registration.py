@@ -3,8 +3,7 @@
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -18,6 +17,7 @@ from mlflow.types.schema import AnyType, Array, Map, Object, Property
 
 import protositex
 from protositex.classifier import Classifier
+from protositex.environment import environment
 from protositex.errors import UserError
 from tracking import ledger, served_model
 from tracking.lifecycle import RUN_TAG
@@ -61,7 +61,9 @@ def register(folder: Path, name: str, description: str | None = None) -> ModelVe
     with reaching_registry():
         client, experiment_id = open_experiment()
     classifier = protositex.load(folder, "cpu")
-    with reaching_registry(), _as_default_store(), tempfile.TemporaryDirectory() as scratch:
+    # In making a version, MLflow opens a client of its own, on the current directory if let.
+    same_store = environment({"MLFLOW_TRACKING_URI": tracking_uri()})
+    with reaching_registry(), same_store, tempfile.TemporaryDirectory() as scratch:
         run = _training_run(client, classifier)
         run_id = run.run_id if run else None
         logged = client.create_logged_model(
@@ -86,18 +88,6 @@ def register(folder: Path, name: str, description: str | None = None) -> ModelVe
             description=description,
             model_id=logged.model_id,
         )
-
-
-@contextmanager
-def _as_default_store() -> Iterator[None]:
-    """In making a version, MLflow opens a client of its own, on the current directory if let."""
-    before = os.environ.get("MLFLOW_TRACKING_URI")
-    os.environ["MLFLOW_TRACKING_URI"] = tracking_uri()
-    try:
-        yield
-    finally:
-        if not before:
-            del os.environ["MLFLOW_TRACKING_URI"]
 
 
 def _training_run(client: MlflowClient, classifier: Classifier) -> RunInfo | None:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 from threading import Event, Thread
 from typing import Self
 
@@ -19,6 +19,7 @@ from platformdirs import user_cache_path
 
 from protositex.errors import UserError
 from protositex.places import LOCK, Place
+from protositex.shortages import room_for
 from protositex.storage import whole_folder
 from tracking import s3
 
@@ -134,7 +135,7 @@ class S3Place(Place):
 
     @contextmanager
     def _temporary(self) -> Iterator[Path]:
-        with TemporaryDirectory(prefix="protositex-") as folder:
+        with room_for(f"in {gettempdir()}"), TemporaryDirectory(prefix="protositex-") as folder:
             yield Path(folder) / self.name
 
 

@@ -35,9 +35,7 @@ def open_experiment() -> tuple[MlflowClient, str]:
     """A client, and the id of the experiment that new runs go to."""
     client = open_client()
     with _one_at_a_time():
-        return _open_experiment(
-            client, None if _is_server() else (data_folder() / "artifacts").as_uri()
-        )
+        return client, _experiment_id(client)
 
 
 def _is_server() -> bool:
@@ -49,19 +47,18 @@ def _one_at_a_time() -> AbstractContextManager[object]:
     return nullcontext() if _is_server() else FileLock(data_folder() / "mlflow.lock")
 
 
-def _open_experiment(
-    client: MlflowClient, artifact_location: str | None
-) -> tuple[MlflowClient, str]:
+def _experiment_id(client: MlflowClient) -> str:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
-        return client, client.create_experiment(name, artifact_location)
+        artifacts = None if _is_server() else (data_folder() / "artifacts").as_uri()
+        return client.create_experiment(name, artifacts)
     if experiment.lifecycle_stage == "deleted":
         raise UserError(
             f"the MLflow experiment {name!r} has been deleted. Restore it, or name another in "
             "MLFLOW_EXPERIMENT_NAME."
         )
-    return client, experiment.experiment_id
+    return str(experiment.experiment_id)
 
 
 def how_to_open(experiment_id: str, run_id: str, mlflow_command: str) -> str:

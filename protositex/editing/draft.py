@@ -43,7 +43,7 @@ class Draft:
 
     def __init__(self, source: Classifier) -> None:
         if not isinstance(source.head, PrototypeHead):
-            raise UserError("a baseline has no prototypes to edit. Train another --recipe.")
+            raise UserError("this model has no prototypes: only the recipes default and paper do.")
         self.source, self.head = source, source.head
         self.record = copy.deepcopy(source.edits)
         self.thresholds = dict(source.thresholds)

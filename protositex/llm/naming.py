@@ -69,7 +69,7 @@ def name_prototypes(
     check_replaceable(target)
     description, prototypes = read_description(source), read_prototypes(source)
     if not prototypes:
-        raise UserError(f"{model} is a baseline and has no prototypes. Train another --recipe.")
+        raise UserError(f"{model} has no prototypes: only the recipes default and paper do.")
 
     asked = [one for one in prototypes if one.exemplars]
     outcomes = ask_all([_question(one) for one in asked], endpoint, progress)

@@ -5,15 +5,17 @@ into the run's storage. The manifest, with the hash of every file, is written la
 one, a folder is not a checkpoint.
 """
 
-import hashlib
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 
 from protositex.errors import UserError
 from protositex.places import DiskPlace, Place
-from protositex.storage import read_json, write_json
+from protositex.shortages import room_for
+from protositex.storage import file_digest, read_json, write_json
+from protositex.training.best_state import BestState
 from protositex.training.events import Checkpointed, Notice, Report
 from protositex.training.job import Job
 from protositex.training.learner import Learner
@@ -25,6 +27,10 @@ from protositex.training.run_folder import (
 )
 
 STANDING = "standing.json"
+# Weights and two moments, in fp32.
+BYTES_PER_PARAMETER = 12
+# Checkpoints of no more than this for each second of training take about 2% of a run's time.
+BYTES_PER_SECOND = 10_000_000
 
 
 @dataclass
@@ -64,17 +70,41 @@ class Checkpoints:
         self.team = learner.team
         self.report = report
         self.publish = publish
+        self.best = BestState(learner)
+        self.last_saved = time.monotonic()
+
+    def after_step(self, standing: Standing, evaluated: bool) -> None:
+        """Writes a checkpoint if one is due, and otherwise keeps a new best state in memory."""
+        is_best = standing.best_step == standing.step
+        if self.team.from_leader(lambda: self._is_due(evaluated)):
+            if is_best:
+                self.best.release()
+            self.save(standing)
+        elif is_best:
+            self.best.hold()
+
+    def _is_due(self, evaluated: bool) -> bool:
+        job, seconds = self.job, time.monotonic() - self.last_saved
+        worth_it = seconds >= job.encoder_parameters * BYTES_PER_PARAMETER // BYTES_PER_SECOND
+        # A trial may end at any evaluation, and the winner is finished by other workers.
+        if evaluated and (worth_it or job.competes):
+            return True
+        return seconds >= 60 * job.config.checkpoint_minutes
 
     def save(self, standing: Standing) -> None:
         destination, scratch = self._place(standing.step), self.job.folder.scratch
         # A run's own disk has room for its checkpoints, and lets a shard be moved, not copied.
         parent = scratch.path if isinstance(scratch, DiskPlace) else None
-        with TemporaryDirectory(prefix="protositex-", dir=parent) as temporary:
+        with (
+            room_for(f"a checkpoint in {self.job.folder.root if parent else gettempdir()}"),
+            TemporaryDirectory(prefix="protositex-", dir=parent) as temporary,
+        ):
             shard = Path(temporary) / "shard"
             shard.mkdir()
             self.learner.save(shard)
             if self.team.leads:
                 write_json(shard / STANDING, vars(standing))
+                self.best.save(shard)
                 remove_checkpoint(destination)
             parts = self.team.gather(_hash_files(shard))
             self.publish(shard, destination, standing)
@@ -83,6 +113,7 @@ class Checkpoints:
             hashes = {name: digest for part in parts for name, digest in part.items()}
             (destination / MANIFEST).write_json({"files": hashes})
             self.report(Checkpointed(self._prune(standing)))
+        self.last_saved = time.monotonic()
 
     def resume(self) -> Standing:
         """Loads the newest sound checkpoint, if there is one."""
@@ -101,6 +132,7 @@ class Checkpoints:
             if standing.run_id == job.run_id:
                 return standing
             # Scores from other data or settings cannot be compared with those to come.
+            self.best.release()
             return Standing(job.run_id, job.fingerprint, standing.step, history=standing.history)
         if found:
             raise UserError(
@@ -112,8 +144,13 @@ class Checkpoints:
     def load_best(self, standing: Standing) -> int:
         """Returns the step of the state that the learner now holds."""
         best = standing.best_step
-        if best is None or best == standing.step or self._load(self._place(best)) is None:
-            return standing.step
+        if best is None or best == standing.step:
+            best = standing.step
+        elif self.best.is_held:
+            self.best.restore()
+        elif self._load(self._place(best)) is None:
+            best = standing.step
+        self.best.release()
         return best
 
     def _load(self, place: Place) -> Standing | None:
@@ -124,6 +161,7 @@ class Checkpoints:
                     standing = Standing(**read_json(folder / STANDING))
                     same_data = standing.fingerprint == self.job.fingerprint
                     self.learner.load(folder, standing.step, keep_themes=same_data)
+                    self.best.load(folder)
                     return standing
         self.report(Notice(f"The checkpoint {place} is damaged, and is passed over."))
         return None
@@ -134,11 +172,9 @@ class Checkpoints:
     def _prune(self, standing: Standing) -> list[Place]:
         """Keeps the last two and the best."""
         newest = self._place(standing.step).name
-        kept = [one for one in complete_checkpoints(self.job.checkpoints) if one.name <= newest][
-            -2:
-        ]
-        if standing.best_step is not None and self._place(standing.best_step) not in kept:
-            kept.insert(0, self._place(standing.best_step))
+        complete = [one for one in complete_checkpoints(self.job.checkpoints) if one.name <= newest]
+        best = self._place(standing.best_step or standing.step)
+        kept = [one for one in complete if one in (best, *complete[-2:])]
         for place in checkpoint_folders(self.job.checkpoints):
             if place not in kept:
                 remove_checkpoint(place)
@@ -154,10 +190,6 @@ def _is_whole(folder: Path) -> bool:
 
 
 def _hash_files(folder: Path) -> dict[str, str]:
-    hashes = {}
-    for path in folder.iterdir():
-        # File managers drop hidden files into folders, and nothing here loads one.
-        if path.is_file() and path.name != MANIFEST and not path.name.startswith("."):
-            with path.open("rb") as file:
-                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes
+    # File managers drop hidden files into folders, and nothing here loads one.
+    files = [path for path in folder.glob("[!.]*") if path.is_file() and path.name != MANIFEST]
+    return {path.name: file_digest(path) for path in files}

@@ -1,5 +1,7 @@
 """The `--out` folder of a run, and the rules on when it may be resumed or overwritten."""
 
+import logging
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -9,11 +11,17 @@ from typing import Any
 from protositex.description import DESCRIPTION, HEAD, check_replaceable, read_description
 from protositex.errors import UserError
 from protositex.places import DiskPlace, Place
+from protositex.shortages import room_for
+from protositex.training.config import make_config
+
+logger = logging.getLogger(__name__)
 
 RUN_FORMAT_VERSION = 1
 SCRATCH = ".protositex-scratch-"
 MANIFEST = "manifest.json"
 RESULTS = ("report.html", "best.yaml", "trials.csv", "search.png")
+OWN_NAMES = "|".join(map(re.escape, ("model", "run.json", *RESULTS)))
+LITTER = re.compile(rf"{re.escape(SCRATCH)}\w+|\.({OWN_NAMES})(\.\d+)?\.partial")
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ class RunFolder:
         return bool(complete_checkpoints(self.checkpoints) or self.trials.children())
 
     def has_model(self) -> bool:
-        return (self.model / DESCRIPTION).exists() and (self.model / HEAD).exists()
+        return holds_model(self.model)
 
     def training_of_model(self) -> dict[str, Any]:
         """What the finished model says of the run that made it. Empty if there is none."""
@@ -81,6 +89,10 @@ class RunFolder:
 
     def holds_model_of(self, run_id: str) -> bool:
         return self.training_of_model().get("run_id") == run_id
+
+
+def holds_model(place: Place) -> bool:
+    return all((place / name).exists() for name in (DESCRIPTION, HEAD))
 
 
 def checkpoint_folders(checkpoints: Place) -> list[Place]:
@@ -102,15 +114,27 @@ def claim(root: Place) -> Iterator[RunFolder]:
     """Holds the folder for one run at a time."""
     folder = RunFolder(root)
     with root.claimed():
-        for place in root.children():
-            if place.name.startswith(SCRATCH):
-                place.remove()
+        _clear_litter(root)
         try:
-            yield folder
+            with room_for(root):
+                yield folder
         finally:
             # The reason for stopping matters more than a store that has gone too.
             with suppress(UserError):
                 folder.scratch.remove()
+
+
+def _clear_litter(root: Place) -> None:
+    """What only a command that was killed outright leaves behind."""
+    litter = [place for place in root.children() if LITTER.fullmatch(place.name)]
+    for place in litter:
+        place.remove()
+    if litter:
+        logger.warning(
+            "The last command in %s was killed outright. If nobody did that, the machine may have "
+            "run out of memory: try a higher --accumulation, or a smaller --encoder.",
+            root,
+        )
 
 
 def begin_or_resume(
@@ -128,6 +152,10 @@ def begin_or_resume(
         # In a run's own folder it would be an upload that was cut short.
         raise UserError(f"{folder.model} is in the way and is not a model. Choose another --out.")
     run_id, before = (earlier["run_id"], earlier["settings"]) if earlier else ("", {})
+    if earlier and (newer := settings.keys() - before.keys()):
+        # A setting that did not exist yet was at its default.
+        defaults = make_config({"recipe": before["recipe"]}).model_dump(mode="json")
+        before = before | {key: defaults[key] for key in defaults if key in newer}
     changed = [key for key in before if key in settings and before[key] != settings[key]]
     finished = folder.holds_model_of(run_id)
     if folder.has_model() and not consent.overwrite and (changed or not finished):
@@ -172,12 +200,11 @@ def _read_record(folder: RunFolder) -> dict[str, Any] | None:
         return None
     try:
         record: dict[str, Any] = folder.record.read_json()
-        version, _, _ = record["format_version"], record["run_id"], record["settings"]
+        if record["format_version"] > RUN_FORMAT_VERSION:
+            raise UserError(f"{folder.root} is from a newer ProtoSiTex. Upgrade to resume it.")
+        return {key: record[key] for key in ("run_id", "settings")}
     except (ValueError, KeyError, TypeError):
         raise UserError(f"{folder.record} is not a run's record. Choose another --out.") from None
-    if version > RUN_FORMAT_VERSION:
-        raise UserError(f"{folder.root} is from a newer ProtoSiTex. Upgrade to resume it.")
-    return record
 
 
 def _remove_progress(folder: RunFolder) -> None:
@@ -191,7 +218,7 @@ def _remove_progress(folder: RunFolder) -> None:
 def _list(keys: list[str], before: dict[str, Any], now: dict[str, Any]) -> str:
     changes = [
         f"other {key}"
-        if key in ("data", "labels", "source", "space")
+        if key in ("data", "descriptions", "labels", "source", "space")
         else f"{key} {before[key]}, not {now[key]}"
         for key in keys
     ]

@@ -17,6 +17,7 @@ from protositex.training.config import Config, make_config
 OF_THE_RECIPE = (
     *("recipe", "context", "prototypes", "prototype_size", "exemplars", "heads", "similarity"),
     *("initialiser", "mask_attention", "softmax_labels", "sum_and_clamp", "clamp_targets"),
+    *("descriptions", "shortlist", "similarity_share"),
 )
 OF_THE_TEXT = ("encoder", "language", "clause_tokens", "window_tokens")
 
@@ -37,9 +38,9 @@ class Source:
         if given.get("encoder", theirs["encoder"]) != theirs["encoder"]:
             raise UserError("--from brings its own encoder. Leave --encoder out.")
         same_recipe = given.get("recipe", theirs["recipe"]) == theirs["recipe"]
-        taken = {
-            key: theirs[key] for key in (*OF_THE_TEXT, *(OF_THE_RECIPE if same_recipe else ()))
-        }
+        keys = (*OF_THE_TEXT, *(OF_THE_RECIPE if same_recipe else ()))
+        # A model is older than some settings.
+        taken = {key: theirs[key] for key in keys if key in theirs}
         if self.description["spec"]["multi_label"]:
             taken["task"] = "multi-label"
         return make_config(taken | given)

@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from protositex.storage import whole_file
+from protositex.storage import whole_file, whole_path
 from protositex.training.config import Config
 from protositex.tuning.plots import plot_search
 from protositex.tuning.search import Search
@@ -23,8 +23,9 @@ def write_results(search: Search, best: Config) -> None:
         writer = csv.DictWriter(file, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)
-    with (root / "search.png").writing() as path:
-        plot_search(search.space, search.trials, search.base.config.objective).savefig(path)
+    with (root / "search.png").writing() as path, whole_path(path) as partial:
+        figure = plot_search(search.space, search.trials, search.base.config.objective)
+        figure.savefig(partial, format="png")
 
 
 def trial_row(trial: Trial) -> dict[str, Any]:

@@ -96,6 +96,9 @@ def count_trials(space: Space, fixed: Iterable[Settings]) -> float:
 
 def loss_weights(config: Config, has_spans: bool) -> tuple[Space, list[str]]:
     """The weights that can matter, and a word on those that cannot."""
+    if config.recipe == "pair":
+        own: Space = {"similarity_share": Range(0.0, 0.9, False), "negatives": Range(2, 10, False)}
+        return own, ["A pair model has no alphas or lambdas, so its own two settings are searched."]
     if config.recipe == "baseline":
         return {}, ["The baseline has one loss, so alphas and lambdas are not searched."]
     idle = {}
