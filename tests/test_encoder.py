@@ -8,6 +8,7 @@ from protositex.data.batches import deal, pack_tokens
 from protositex.data.tokenise import Segmenting, Tokeniser
 from protositex.model import encoder as encoder_module
 from protositex.model.encoder import PACKABLE, encode
+from protositex.model.layers import usual_parts
 from protositex.model.pretrained import load_encoder, load_tokenizer
 
 CPU = torch.device("cpu")
@@ -59,18 +60,19 @@ def test_outputs_and_gradients_match_the_models_own_padded_pass(tmp_path, exampl
     direction = torch.randn(found.shape) / len(found)
     found.backward(direction)
     expected.backward(direction)
-    for name, parameter in ours.transformer.named_parameters():
-        torch.testing.assert_close(
-            parameter.grad, theirs.get_parameter(name).grad, atol=5e-5, rtol=1e-3
-        )
+    for own, parameter in ours.transformer.named_parameters():
+        for name, gradient in usual_parts(ours.transformer, own, parameter.grad).items():
+            torch.testing.assert_close(
+                gradient, theirs.get_parameter(name).grad, atol=5e-5, rtol=1e-3
+            )
 
 
 def test_a_packed_batch_has_no_padding(encoder, examples):
     ours, shapes = load_encoder(encoder), []
-    layer = ours.transformer.encoder.layer[0].intermediate
-    layer.register_forward_hook(lambda _, inputs, __: shapes.append(inputs[0].shape[:2]))
+    layer = ours.transformer.encoder.layer[0]
+    layer.register_forward_hook(lambda _, inputs, __: shapes.append(len(inputs[0])))
     ours(pack_tokens(examples, CPU))
-    assert shapes == [(1, sum(len(example.token_ids) for example in examples))]
+    assert shapes == [sum(len(example.token_ids) for example in examples)]
 
 
 def test_reading_in_small_parts_changes_no_vector(encoder, examples, monkeypatch):

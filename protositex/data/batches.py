@@ -1,7 +1,7 @@
 """Packs examples into one row of tokens, and shares examples out by their tokens."""
 
 import heapq
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain
 
@@ -23,19 +23,6 @@ class PackedTokens:
     clause_of_token: Tensor
     """Tokens that belong to no clause point one past the last clause."""
     clause_count: int
-
-    def split(self, budget: int) -> Iterator[tuple[Tensor, "PackedTokens"]]:
-        """Parts of at most `budget` tokens, each after the numbers of the clauses in it."""
-        offsets = [0, *accumulate(self.lengths)]
-        for run in within_budget(self.lengths, budget):
-            own = slice(offsets[run.start], offsets[run.stop])
-            numbers, renumbered = self.clause_of_token[own].unique(return_inverse=True)
-            clauses = numbers[numbers < self.clause_count]
-            lengths = self.lengths[run]
-            part = PackedTokens(
-                self.ids[own], self.positions[own], lengths, renumbered, len(clauses)
-            )
-            yield clauses, part
 
 
 @dataclass(frozen=True)
@@ -64,16 +51,53 @@ class Targets:
     """By document and label: whether some span says where the label is."""
 
 
+def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
+    """A plain copy to a GPU would first wait for all the work that is queued there."""
+    tensor = torch.as_tensor(values)
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def pack_tokens(examples: Sequence[Example], device: torch.device) -> PackedTokens:
-    ids = np.fromiter(chain.from_iterable(e.token_ids for e in examples), np.int64)
-    owners = np.fromiter(chain.from_iterable(e.token_clauses for e in examples), np.int64)
-    lengths = np.fromiter(chain.from_iterable(e.context_lengths for e in examples), np.int64)
+    rows, lengths, clause_count = _pack(examples)
+    return _packed(rows, lengths, clause_count, device)
+
+
+def pack_in_parts(
+    examples: Sequence[Example], device: torch.device, budget: int
+) -> list[tuple[Tensor | slice, PackedTokens]]:
+    """Parts of at most `budget` tokens, each after the numbers of the clauses in it."""
+    rows, lengths, clause_count = _pack(examples)
+    if rows.shape[1] <= budget:
+        return [(slice(None), _packed(rows, lengths, clause_count, device))]
+    parts: list[tuple[Tensor | slice, PackedTokens]] = []
+    offsets = [0, *accumulate(lengths)]
+    for run in within_budget(lengths, budget):
+        own = rows[:, offsets[run.start] : offsets[run.stop]].copy()
+        numbers, own[2] = np.unique(own[2], return_inverse=True)
+        clauses = numbers[numbers < clause_count]
+        parts.append((to_device(clauses, device), _packed(own, lengths[run], len(clauses), device)))
+    return parts
+
+
+def _packed(
+    rows: np.ndarray, lengths: list[int], clause_count: int, device: torch.device
+) -> PackedTokens:
+    ids, positions, owners = to_device(rows, device)
+    return PackedTokens(ids, positions, lengths, owners, clause_count)
+
+
+def _pack(examples: Sequence[Example]) -> tuple[np.ndarray, list[int], int]:
+    """Each token's id, position and clause; the contexts' lengths; and the number of clauses."""
     clause_counts = np.array([len(example.starts) for example in examples], np.int64)
     clause_count = int(clause_counts.sum())
     if not clause_count:
         # A worker with nothing to read must still run the encoder in step with the others.
-        zero = torch.zeros(1, dtype=torch.long, device=device)
-        return PackedTokens(zero, zero, [1], zero, 0)
+        return np.zeros((3, 1), np.int64), [1], 0
+    ids = _joined(example.token_ids for example in examples)
+    owners = _joined(example.token_clauses for example in examples)
+    lengths = _joined(example.context_lengths for example in examples)
     first_clause = np.repeat(_starts(clause_counts), [len(e.token_ids) for e in examples])
     owners = np.where(owners == NO_CLAUSE, clause_count, owners + first_clause)
 
@@ -81,8 +105,11 @@ def pack_tokens(examples: Sequence[Example], device: torch.device) -> PackedToke
     ordered = lengths[by_length]
     positions = np.arange(len(ids)) - np.repeat(_starts(ordered), ordered)
     source = positions + np.repeat(_starts(lengths)[by_length], ordered)
-    packed = torch.from_numpy(np.stack([ids[source], positions, owners[source]])).to(device)
-    return PackedTokens(packed[0], packed[1], ordered.tolist(), packed[2], clause_count)
+    return np.stack([ids[source], positions, owners[source]]), ordered.tolist(), clause_count
+
+
+def _joined(lists: Iterable[list[int]]) -> np.ndarray:
+    return np.fromiter(chain.from_iterable(lists), np.int64)
 
 
 def _starts(sizes: np.ndarray) -> np.ndarray:
@@ -90,28 +117,30 @@ def _starts(sizes: np.ndarray) -> np.ndarray:
 
 
 def lay_out(examples: Sequence[Example], device: torch.device) -> Layout:
-    sentence_of_clause: list[int] = []
-    document_of_clause: list[int] = []
-    document_of_sentence: list[int] = []
-    for index, example in enumerate(examples):
-        sentence_of_clause += [len(document_of_sentence) + own for own in example.sentences]
-        document_of_clause += [index] * len(example.sentences)
-        document_of_sentence += [index] * len(set(example.sentences))
-    counts = [len(example.sentences) for example in examples]
-    return Layout(
-        *(
-            torch.tensor(values, dtype=torch.long, device=device)
-            for values in (sentence_of_clause, document_of_clause, document_of_sentence, counts)
-        )
-    )
+    clause_counts = np.array([len(example.sentences) for example in examples], np.int64)
+    sentence_counts = np.array([len(set(example.sentences)) for example in examples], np.int64)
+    documents = np.arange(len(examples))
+    first_sentence = np.repeat(_starts(sentence_counts), clause_counts)
+    parts = [
+        _joined(example.sentences for example in examples) + first_sentence,
+        np.repeat(documents, clause_counts),
+        np.repeat(documents, sentence_counts),
+        clause_counts,
+    ]
+    return Layout(*to_device(np.concatenate(parts), device).split([len(part) for part in parts]))
 
 
 def label_matrix(rows: Sequence[Sequence[str]], labels: Sequence[str]) -> np.ndarray:
     """Marks the labels of each row. A name that is not among `labels` has no column."""
     column_of = {label: column for column, label in enumerate(labels)}
     matrix = np.zeros((len(rows), len(labels)), bool)
-    for row, names in enumerate(rows):
-        matrix[row, [column_of[name] for name in names if name in column_of]] = True
+    marked = [
+        row * len(labels) + column_of[name]
+        for row, names in enumerate(rows)
+        for name in names
+        if name in column_of
+    ]
+    matrix.put(marked, True)
     return matrix
 
 
@@ -119,12 +148,12 @@ def build_targets(
     examples: Sequence[Example], labels: Sequence[str], device: torch.device
 ) -> Targets:
     def matrix(rows: Sequence[Sequence[str]]) -> Tensor:
-        return torch.from_numpy(label_matrix(rows, labels)).to(device)
+        return to_device(label_matrix(rows, labels), device)
 
     return Targets(
         documents=matrix([example.labels for example in examples]).float(),
         clauses=matrix([own for example in examples for own in example.clause_labels]).float(),
-        has_spans=torch.tensor([e.has_spans for e in examples], dtype=torch.bool, device=device),
+        has_spans=to_device(np.array([example.has_spans for example in examples], bool), device),
         located=matrix([list(chain.from_iterable(e.clause_labels)) for e in examples]),
     )
 

@@ -1,17 +1,15 @@
 """Attention over a packed row, in which no context sees its neighbours."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import accumulate
-from typing import Any
+from functools import cache
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
-from transformers import AttentionInterface
 
-PACKED_ATTENTION = "protositex_packed"
+from protositex.data.batches import to_device
+from protositex.model.dropout import dropout
 
 
 @dataclass(frozen=True)
@@ -34,96 +32,88 @@ class Buckets:
 
 
 def make_buckets(lengths: list[int], device: torch.device, single: bool = False) -> Buckets:
-    """Groups contexts, which come shortest first, so that padding stays about a quarter."""
+    """Groups contexts, which come shortest first, so that little of a rectangle is padding."""
+    # On a GPU a further rectangle costs more than the padding that it saves.
+    spread = 1.4 if device.type == "cuda" else 1.15
     groups: list[list[int]] = []
     for length in lengths:
-        if not groups or (length > 1.4 * groups[-1][0] + 4 and not single):
+        if not groups or (length > spread * groups[-1][0] + 4 and not single):
             groups.append([])
         groups[-1].append(length)
     masks = [np.arange(group[-1]) < np.array(group)[:, None] for group in groups]
     real = np.concatenate([mask.ravel() for mask in masks])
     return Buckets(
-        [torch.from_numpy(mask).to(device) for mask in masks],
+        [to_device(mask, device) for mask in masks],
         # Padding repeats the context's last token, which the mask then hides.
-        torch.from_numpy(np.cumsum(real) - 1).to(device),
-        torch.from_numpy(np.flatnonzero(real)).to(device),
+        to_device(np.cumsum(real) - 1, device),
+        to_device(np.flatnonzero(real), device),
     )
 
 
-class Packing:
-    """Where the contexts of a packed row begin, in the form that each kernel needs."""
+@dataclass(frozen=True)
+class Offsets:
+    """Where the contexts of a packed row begin, for flash attention, which needs no padding."""
 
-    def __init__(self, lengths: list[int], device: torch.device) -> None:
-        self.lengths = lengths
-        self.device = device
-
-    @cached_property
-    def buckets(self) -> Buckets:
-        return make_buckets(self.lengths, self.device)
-
-    @cached_property
-    def offsets(self) -> Tensor:
-        return torch.tensor([0, *accumulate(self.lengths)], dtype=torch.int32, device=self.device)
+    starts: Tensor
+    """Ends with the length of the row."""
+    longest: int
+    """No context is longer."""
 
 
-def packed_attention(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    packing: Packing,
-    dropout: float = 0.0,
-    scaling: float | None = None,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """Takes `[1, heads, tokens, size]` and returns `[1, tokens, heads, size]`."""
-    query, key, value = (part.squeeze(0).transpose(0, 1) for part in (query, key, value))
-    attend = _flash_attention if _suits_flash(query) else _bucketed_attention
-    return attend(query, key, value, packing, dropout, scaling).unsqueeze(0), None
+Packing = Buckets | Offsets
 
 
-def _suits_flash(query: Tensor) -> bool:
+def context_starts(lengths: list[int]) -> np.ndarray:
+    return np.cumsum([0, *lengths], dtype=np.int32)
+
+
+def make_packing(lengths: list[int], device: torch.device, flash: bool) -> Packing:
+    if flash:
+        return Offsets(to_device(context_starts(lengths), device), lengths[-1])
+    return make_buckets(lengths, device)
+
+
+@cache
+def suits_flash(device: torch.device, dtype: torch.dtype, head_size: int) -> bool:
     return (
-        query.is_cuda
-        and query.dtype == torch.bfloat16
-        and query.shape[-1] % 8 == 0
+        device.type == "cuda"
+        and dtype == torch.bfloat16
+        and head_size % 8 == 0
+        and head_size <= 128
         and torch.backends.cuda.is_flash_attention_available()
-        and torch.cuda.get_device_capability(query.device) >= (8, 0)
+        and torch.cuda.get_device_capability(device) >= (8, 0)
     )
 
 
-def _flash_attention(
-    query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float, scale: float | None
-) -> Tensor:
+def attend(projected: Tensor, packing: Packing, rate: float) -> Tensor:
+    """From queries, keys and values as `[tokens, 3, heads, size]` to `[tokens, heads, size]`."""
+    if isinstance(packing, Buckets):
+        # One block mask over the whole row would be quadratic in the row's length.
+        rectangles = zip(packing.pad(projected), packing.masks, strict=True)
+        return packing.unpad([_attend_padded(part, mask, rate) for part, mask in rectangles])
     # The public variable-length attention has no dropout; this operator does.
-    offsets, longest = packing.offsets, packing.lengths[-1]
+    query, key, value = projected.unbind(1)
+    starts, longest = packing.starts, packing.longest
     output: Tensor = torch.ops.aten._flash_attention_forward(
-        query, key, value, offsets, offsets, longest, longest, dropout, False, False, scale=scale
+        query, key, value, starts, starts, longest, longest, rate, False, False
     )[0]
     return output
 
 
-def _bucketed_attention(
-    query: Tensor, key: Tensor, value: Tensor, packing: Packing, dropout: float, scale: float | None
-) -> Tensor:
-    # One block mask over the whole row would be quadratic in the row's length.
-    buckets = packing.buckets
-    outputs = [
-        functional.scaled_dot_product_attention(
-            queries.transpose(1, 2),
-            keys.transpose(1, 2),
-            values.transpose(1, 2),
-            attn_mask=mask[:, None, None, :],
-            dropout_p=dropout,
-            scale=scale,
-        ).transpose(1, 2)
-        for queries, keys, values, mask in zip(
-            buckets.pad(query), buckets.pad(key), buckets.pad(value), buckets.masks, strict=True
+def _attend_padded(projected: Tensor, mask: Tensor, rate: float) -> Tensor:
+    query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
+    if rate and not projected.is_cuda:
+        # A CPU has no fused attention with dropout, and PyTorch's stand-in draws its mask slowly.
+        output = dropout(attention_weights(query, key, mask), rate) @ value
+    else:
+        output = functional.scaled_dot_product_attention(
+            query, key, value, attn_mask=mask[:, None, None, :], dropout_p=rate
         )
-    ]
-    return buckets.unpad(outputs)
+    return output.transpose(1, 2)
 
 
-AttentionInterface.register(PACKED_ATTENTION, packed_attention)
+def attention_weights(query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
+    """`[contexts, heads, longest, longest]`, from `[contexts, heads, longest, size]`."""
+    scores: Tensor = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
+    scores += scores.new_zeros(mask.shape).masked_fill_(~mask, -torch.inf)[:, None, None, :]
+    return scores.softmax(-1)

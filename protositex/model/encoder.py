@@ -2,33 +2,47 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 from transformers import PreTrainedModel
 
-from protositex.data.batches import PackedTokens, pack_tokens
+from protositex.data.batches import PackedTokens, pack_in_parts, pack_tokens
 from protositex.data.tokenise import Example
-from protositex.model.attention import PACKED_ATTENTION, Packing, make_buckets
+from protositex.model.attention import Packing, make_buckets, make_packing, suits_flash
+from protositex.model.layers import fuse_layers, layers_of
 from protositex.model.scores import pool
 
 Precision = Literal["fp32", "bf16"]
 
-# Families with absolute positions and pluggable, unwindowed attention.
+# Families with absolute positions and BERT's layer.
 PACKABLE = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
 
 
 class ClauseEncoder(nn.Module):
+    PACKS: ClassVar[bool] = True
+    """Whether a transformer of a packable family has its layers replaced by fused ones."""
+
     def __init__(self, transformer: PreTrainedModel) -> None:
         super().__init__()
         self.transformer = transformer
-        self.packed = transformer.config.model_type in PACKABLE
+        config = transformer.config
+        self.packed = (
+            self.PACKS
+            and config.model_type in PACKABLE
+            and not getattr(config, "is_decoder", False)
+            and not transformer.is_remote_code()
+        )
         self.first_position = first_position(transformer)
         # ZeRO-3 hangs unless all workers call the transformer equally often.
         self.one_call_per_batch = False
+        # These two apply to training steps alone.
+        self.compiled = False
+        self.recomputes = False
         if self.packed:
-            transformer.set_attn_implementation(PACKED_ATTENTION)
+            fuse_layers(transformer)
 
     @property
     def size(self) -> int:
@@ -38,20 +52,49 @@ class ClauseEncoder(nn.Module):
     def device(self) -> torch.device:
         return next(self.parameters()).device
 
+    def flashes(self, dtype: torch.dtype) -> bool:
+        """Whether a pass in this precision takes flash attention."""
+        return self.packed and suits_flash(
+            self.device, dtype, self.size // self.transformer.config.num_attention_heads
+        )
+
+    def recompute_activations(self) -> None:
+        self.recomputes = True
+        if not self.packed:
+            self.transformer.activation_checkpointing_enable()
+
     def forward(self, tokens: PackedTokens) -> Tensor:
-        """`[clauses, size]` in fp32: each clause's vector is the mean of its own tokens."""
-        states = self.token_states(tokens).float()
-        return pool(states, tokens.clause_of_token, tokens.clause_count + 1, "mean")[:-1]
+        return clause_means(self.token_states(tokens), tokens)
 
     def token_states(self, tokens: PackedTokens) -> Tensor:
-        if self.packed:
-            output = self.transformer(
-                input_ids=tokens.ids[None],
-                position_ids=tokens.positions[None] + self.first_position,
-                packing=Packing(tokens.lengths, tokens.ids.device),
-            )
-            states: Tensor = output.last_hidden_state.squeeze(0)
-            return states
+        if not self.packed:
+            return self._padded_states(tokens)
+        device = tokens.ids.device
+        casts = torch.is_autocast_enabled(device.type)
+        dtype = torch.bfloat16 if casts else next(self.parameters()).dtype
+        packing = make_packing(tokens.lengths, device, self.flashes(dtype))
+        # One precision throughout: autocast would convert to fp32 and back around each norm.
+        with autocast(device, "fp32"):
+            return self.packed_states(tokens.ids, tokens.positions, packing, dtype)
+
+    def packed_states(
+        self, ids: Tensor, positions: Tensor, packing: Packing, dtype: torch.dtype
+    ) -> Tensor:
+        transformer: Any = self.transformer
+        states: Tensor = transformer.embeddings(
+            input_ids=ids[None], position_ids=positions[None] + self.first_position
+        )
+        if hasattr(transformer, "embeddings_project"):
+            states = transformer.embeddings_project(states)
+        states = states.squeeze(0).to(dtype)
+        for layer in layers_of(transformer):
+            if self.training and self.recomputes:
+                states = checkpoint(layer, states, packing, use_reentrant=False)
+            else:
+                states = layer(states, packing, self.training and self.compiled)
+        return states
+
+    def _padded_states(self, tokens: PackedTokens) -> Tensor:
         buckets = make_buckets(tokens.lengths, tokens.ids.device, self.one_call_per_batch)
         padding = self.transformer.config.pad_token_id or 0
         outputs = [
@@ -59,6 +102,11 @@ class ClauseEncoder(nn.Module):
             for ids, mask in zip(buckets.pad(tokens.ids), buckets.masks, strict=True)
         ]
         return buckets.unpad([output.last_hidden_state for output in outputs])
+
+
+def clause_means(states: Tensor, tokens: PackedTokens) -> Tensor:
+    """`[clauses, size]` in fp32: each clause's vector is the mean of its own tokens."""
+    return pool(states.float(), tokens.clause_of_token, tokens.clause_count + 1, "mean")[:-1]
 
 
 def first_position(transformer: PreTrainedModel) -> int:
@@ -104,13 +152,14 @@ def encode(
 ) -> Tensor:
     """The vectors of all clauses in order, read a bounded number of tokens at a time.
 
+    On a GPU it returns without waiting for them.
     Workers that share one sharded encoder pass `agree_on_passes`, and so make equally many.
     """
     encoder.eval()
     device = encoder.device
-    tokens = pack_tokens(examples, device)
-    parts = list(tokens.split(inference_tokens(device)))
-    vectors = torch.zeros(tokens.clause_count, encoder.size, device=device)
+    parts = pack_in_parts(examples, device, inference_tokens(device))
+    clause_count = sum(part.clause_count for _, part in parts)
+    vectors = torch.zeros(clause_count, encoder.size, device=device)
     idle_passes = agree_on_passes(len(parts)) - len(parts)
     with autocast(device, precision):
         for clauses, part in parts:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from protositex.data.batches import PackedTokens
 from protositex.model.encoder import ClauseEncoder, Precision, autocast
-from protositex.training.optimizers import MAX_GRADIENT_NORM
+from protositex.training.optimizers import clipped_step
 
 WEIGHTS = "weights"
 MOMENTS = ("exp_avg", "exp_avg_sq")
@@ -36,9 +36,7 @@ class Engine:
         """Adds a micro-batch's gradient. After the `last` one, takes a step on the sum."""
         vectors.backward(gradient)
         if last:
-            nn.utils.clip_grad_norm_(self.encoder.parameters(), MAX_GRADIENT_NORM)
-            self.optimizer.step()
-            self.optimizer.zero_grad()
+            clipped_step(self.optimizer)
 
     def whole(self, parameter: nn.Parameter, part: str) -> Tensor:
         """A parameter's weights or one of its moments, in fp32. Every worker must call this."""

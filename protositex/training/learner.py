@@ -1,17 +1,27 @@
 """One worker's model and optimizers, and the steps that change them."""
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
-from protositex.data.batches import Layout, Targets, build_targets, deal, lay_out, pack_tokens
+from protositex.data.batches import (
+    Layout,
+    Targets,
+    build_targets,
+    deal,
+    lay_out,
+    pack_tokens,
+    to_device,
+)
 from protositex.data.corpus import Corpus
 from protositex.data.tokenise import Example
 from protositex.description import read_edit_record
@@ -25,12 +35,12 @@ from protositex.model.pretrained import load_encoder
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.spec import build_head
 from protositex.places import Place
-from protositex.training.engine import Engine
 from protositex.training.engine_state import load_engine, save_engine
+from protositex.training.fast_paths import start_engine
 from protositex.training.job import Job, local_source
 from protositex.training.optimizers import (
-    MAX_GRADIENT_NORM,
     adamw,
+    clipped_step,
     optimizer_state,
     restore_optimizer,
     set_rate,
@@ -41,8 +51,10 @@ from protositex.training.team import Team
 
 HEAD_DROPOUT = 0.1
 # Adam turns any gradient above its epsilon into a full step, rounding noise included.
-ENCODER_EPSILON = 1e-8
 HEAD_EPSILON = 1e-6
+
+# A micro-batch: what the engine reads, and its share of each loss term given the engine's output.
+Part = tuple[Any, Callable[[Tensor], Tensor]]
 
 
 @dataclass(frozen=True)
@@ -71,7 +83,8 @@ class Learner:
         self.encoder_source = self.source / "encoder" if self.source else local_source(job.encoder)
         self.removed = read_edit_record(self.source).removed if self.source else None
         torch.manual_seed(config.seed)
-        self.engine = _start_engine(self.pretrained_encoder(config.dropout), job)
+        mean_tokens = float(self.corpus.token_counts.mean())
+        self.engine = start_engine(self.pretrained_encoder(config.dropout), job, mean_tokens)
 
         torch.manual_seed(config.seed)
         dropout = HEAD_DROPOUT if config.dropout is None else config.dropout
@@ -95,38 +108,58 @@ class Learner:
     def classify(self, step: int) -> dict[str, float]:
         """A classification step: everything moves but, if phases alternate, the prototypes."""
         job, head = self.job, self.head
+        self.begin_step(step)
+        batches = self._own_micro_batches(job.plan.batch(step))
+        counts = self.team.sum(torch.stack([self._counts(batch) for batch in batches]).sum(0))
+        read_counts = _read_later(counts)
+        weights = [*job.level_weights, job.config.theme_weight]
+        parts = [
+            (pack_tokens(batch.examples, self.device), partial(self._shares, batch, counts))
+            for batch in batches
+        ]
+        means = self.descend(parts, weights)
+
+        finest = "prototype" if isinstance(head, AttentionHead) and head.seeded else "clause"
+        terms = zip((finest, "sentence", "document", "theme"), means, read_counts(), strict=True)
+        total = float(np.dot(weights, means))
+        return {"total": total} | {name: mean for name, mean, count in terms if count}
+
+    def begin_step(self, step: int) -> None:
+        job = self.job
         # Seeding each step afresh means that a checkpoint needs no random state.
         entropy = np.random.SeedSequence([job.config.seed, 2, step, self.team.rank])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        _seed(self.device, int(entropy.generate_state(1)[0]))
         factor = job.plan.rate_factor(step)
         set_rate(self.engine.optimizer, factor * job.learning_rate)
         set_rate(self.optimizers["head"], factor * job.config.head_learning_rate)
         self.engine.encoder.train()
-        head.train()
+        self.head.train()
 
-        batches = self._own_micro_batches(job.plan.batch(step))
-        counts = self.team.sum(torch.stack([self._counts(batch) for batch in batches]).sum(0))
-        weights = counts.new_tensor([*job.level_weights, job.config.theme_weight])
-        means = torch.zeros_like(counts)
-        gradients = [torch.zeros_like(parameter) for parameter in self.head_parameters]
-        for batch in batches:
-            vectors = self.engine.forward(pack_tokens(batch.examples, self.device))
+    def descend(self, parts: Sequence[Part], weights: Sequence[float]) -> list[float]:
+        """Steps the encoder and the head down the weighted sum of the terms, and returns those.
+
+        On a GPU it returns while the encoder's backward pass and step are still under way, so
+        that the next batch is built meanwhile.
+        """
+        by_term = to_device(np.array(weights, np.float32), self.device)
+        totals: list[Tensor] = []
+        for number, (tokens, shares_of) in enumerate(parts, 1):
+            vectors = self.engine.forward(tokens)
             # The head is differentiated apart, so that no engine's scaling touches it.
             detached = vectors.detach().requires_grad_()
-            shares = self._sums(detached, batch) / counts.clamp(min=1)
+            shares = shares_of(detached)
             to_vectors, *to_head = torch.autograd.grad(
-                weights @ shares, [detached, *self.head_parameters], materialize_grads=True
+                shares, [detached, *self.head_parameters], by_term, materialize_grads=True
             )
-            self.engine.backward(vectors, to_vectors, last=batch is batches[-1])
-            means += shares.detach()
-            gradients = [total + part for total, part in zip(gradients, to_head, strict=True)]
-        means, *gradients = self.team.sum_each([means, *gradients])
+            own = [shares.detach(), *to_head]
+            totals = list(map(torch.add, totals, own)) if totals else own
+            if number < len(parts):
+                self.engine.backward(vectors, to_vectors, last=False)
+        means, *gradients = self.team.sum_each(totals)
+        read_means = _read_later(means)
+        self.engine.backward(vectors, to_vectors, last=True)
         _step(self.optimizers["head"], self.head_parameters, gradients)
-
-        finest = "prototype" if isinstance(head, AttentionHead) and head.seeded else "clause"
-        names = (finest, "sentence", "document", "theme")
-        terms = zip(names, means.tolist(), counts.tolist(), strict=True)
-        return {"total": float(weights @ means)} | {name: mean for name, mean, n in terms if n}
+        return read_means()
 
     def cluster(self, step: int, number: int) -> dict[str, float]:
         """A clustering step: only the prototypes move.
@@ -188,7 +221,7 @@ class Learner:
                     examples,
                     lay_out(examples, self.device),
                     build_targets(examples, labels, self.device),
-                    self.themes.of_batch(own, examples, len(labels)).to(self.device),
+                    to_device(self.themes.of_batch(own, examples, len(labels)), self.device),
                 )
             )
         return batches
@@ -197,32 +230,41 @@ class Learner:
         levels = level_counts(self.head, batch.targets, batch.layout)
         return torch.cat([levels, theme_count(batch.themes, batch.layout)[None]])
 
-    def _sums(self, vectors: Tensor, batch: _MicroBatch) -> Tensor:
+    def _shares(self, batch: _MicroBatch, counts: Tensor, vectors: Tensor) -> Tensor:
         head = self.head
         scores = head(vectors, batch.layout)
         levels = level_sums(head, scores, batch.targets, batch.layout)
         theme = levels.new_zeros(())
         if isinstance(head, NearestHead):
             theme = theme_sum(head, vectors, scores, batch.targets, batch.layout, batch.themes)
-        return torch.cat([levels, theme[None]])
+        return torch.cat([levels, theme[None]]) / counts.clamp(min=1)
 
 
 def _step(
     optimizer: torch.optim.Optimizer, parameters: list[nn.Parameter], gradients: list[Tensor]
 ) -> None:
     for parameter, gradient in zip(parameters, gradients, strict=True):
-        parameter.grad = gradient
-    nn.utils.clip_grad_norm_(parameters, MAX_GRADIENT_NORM)
-    optimizer.step()
-    optimizer.zero_grad()
+        # Fused AdamW takes a gradient's memory to be laid out as its parameter's.
+        parameter.grad = gradient.contiguous()
+    clipped_step(optimizer)
 
 
-def _start_engine(encoder: ClauseEncoder, job: Job) -> Engine:
-    if job.config.activation_checkpointing:
-        encoder.transformer.activation_checkpointing_enable()
-    optimizer = adamw(encoder.parameters(), job.config.weight_decay, ENCODER_EPSILON)
-    if job.setup.zero_stage is None:
-        return Engine(encoder, optimizer, job.setup.precision)
-    from protositex.training.deepspeed_engine import DeepSpeedEngine
+def _seed(device: torch.device, seed: int) -> None:
+    """`torch.manual_seed` also visits every other kind of device, which takes a millisecond."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
 
-    return DeepSpeedEngine(encoder, optimizer, job.setup)
+
+def _read_later(values: Tensor) -> Callable[[], list[float]]:
+    """What it returns waits for these values alone, and not for work that is queued after them."""
+    if not values.is_cuda:
+        return values.tolist
+    copy = values.to("cpu", non_blocking=True)
+    copied = torch.cuda.current_stream().record_event()
+
+    def read() -> list[float]:
+        copied.synchronize()
+        return copy.tolist()
+
+    return read

@@ -5,13 +5,11 @@ import time
 from collections.abc import Callable
 from statistics import fmean
 
-import torch
-
-from protositex.errors import UserError
 from protositex.evaluation.names import flat
 from protositex.training.checkpoints import Checkpoints, Publish, Standing, move_into_place
 from protositex.training.events import Notice, Report, Stepped
 from protositex.training.export import write_model
+from protositex.training.faults import diverged, naming_shortages
 from protositex.training.job import Job
 from protositex.training.judging import evaluate_state, merit
 from protositex.training.learner import Learner
@@ -32,7 +30,7 @@ def fit(
     The leading worker hands events to `report`, and after each evaluation asks whether to
     `carry_on`. Every worker hands its shards to `publish`.
     """
-    try:
+    with naming_shortages(job):
         learner = Learner(job)
         if not learner.team.leads:
             report = lambda event: None  # noqa: E731
@@ -43,11 +41,6 @@ def fit(
             best_step = checkpoints.load_best(standing)
             report(Notice(f"Finishing the best state, that of step {best_step}."))
             write_model(learner, best_step, standing.history, report)
-    except torch.OutOfMemoryError as error:
-        raise UserError(
-            f"a GPU ran out of memory. Run again with --accumulation {2 * job.setup.accumulation} "
-            "or --activation-checkpointing; training resumes from its last checkpoint."
-        ) from error
 
 
 def _train(
@@ -61,11 +54,14 @@ def _train(
     pace = Pace(job, learner.corpus)
     if standing.step == 0:
         initialise_head(learner)
+    seeding_step = max(standing.step, plan.warm_up_steps)
 
     for step in range(standing.step, plan.steps):
         if standing.evaluations_without_gain >= job.config.patience:
             report(Notice(f"Stopping early: no gain in {job.config.patience} evaluations."))
             break
+        if step == seeding_step:
+            seed_prototypes(learner)
         metrics = _step(learner, step, pace)
         standing.step = step + 1
         standing.history.append({"step": standing.step, **metrics})
@@ -83,24 +79,17 @@ def _train(
             # Asked before the checkpoint, so that none holds a score that the caller never heard.
             if not team.from_leader(lambda: carry_on(standing)):
                 break
-        if evaluates or team.from_leader(pace.checkpoint_is_due):
-            pace.last_checkpoint = time.monotonic()
-            checkpoints.save(standing)
+        checkpoints.after_step(standing, evaluates)
 
 
 def _step(learner: Learner, step: int, pace: Pace) -> dict[str, float]:
-    """A classification step, after the seeding or the clustering phase that is due before it."""
+    """A classification step, after the clustering phase that is due before it."""
     plan = learner.job.plan
-    if step >= plan.warm_up_steps:
-        seed_prototypes(learner)
     rounds = [learner.cluster(step, number) for number in range(plan.clustering_steps_before(step))]
     started = time.perf_counter()
     losses = learner.classify(step)
     if not math.isfinite(losses["total"]):
-        raise UserError(
-            f"the loss is {losses['total']} at step {step + 1}. Train again with --overwrite and "
-            "a lower --learning-rate, or --precision fp32."
-        )
+        raise diverged(f"the loss is {losses['total']} at step {step + 1}")
     warming_up = step < plan.warm_up_steps and learner.job.spec.has_prototypes
     groups = {
         "warm_up" if warming_up else "classification": losses,

@@ -28,6 +28,17 @@ def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
         group["lr"] = rate
 
 
+def clipped_step(optimizer: torch.optim.Optimizer) -> None:
+    """Steps on the gradients, scaled down to `MAX_GRADIENT_NORM` if need be, and clears them."""
+    parameters = [one for group in optimizer.param_groups for one in group["params"]]
+    norm = nn.utils.get_total_norm([one.grad for one in parameters if one.grad is not None])
+    # Fused AdamW divides by this as it reads, as for a `GradScaler`: that spares a pass.
+    optimizer.grad_scale = (norm / MAX_GRADIENT_NORM).clamp(min=1)  # type: ignore[attr-defined]
+    optimizer.step()
+    for parameter in parameters:
+        parameter.grad = None
+
+
 def optimizer_state(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
     return {
         f"{index}.{name}": value.contiguous()

@@ -1,7 +1,6 @@
 """Times the steps of a run, to report its throughput and forecast its end."""
 
 import math
-import time
 
 from protositex.data.corpus import Corpus
 from protositex.reports.survey import MOST_DOCUMENTS
@@ -22,7 +21,6 @@ class Pace:
         self.steps_timed = 0
         self.seconds = 0.0
         self.tokens = 0
-        self.last_checkpoint = time.monotonic()
 
     def record(self, step: int, seconds: float) -> dict[str, float]:
         """Notes a step's time, and returns its throughput over all workers."""
@@ -61,9 +59,6 @@ class Pace:
             smaller = MIDDLE_ENCODER if parameters > 200e6 else SMALL_ENCODER
             sentence += f" On a CPU, a smaller encoder is several times faster: --encoder {smaller}"
         return sentence
-
-    def checkpoint_is_due(self) -> bool:
-        return time.monotonic() - self.last_checkpoint >= 60 * self.job.config.checkpoint_minutes
 
 
 def _in_words(seconds: float) -> str:

@@ -23,6 +23,8 @@ class Team:
 
     def sum_each(self, tensors: list[Tensor]) -> list[Tensor]:
         """Sums several tensors in one exchange."""
+        if self.size == 1:
+            return tensors
         totals = self.sum(torch.cat([tensor.flatten() for tensor in tensors]))
         parts = totals.split([tensor.numel() for tensor in tensors])
         return [part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True)]
