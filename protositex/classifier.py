@@ -11,6 +11,7 @@ from protositex.data.documents import Columns, Document, checked_unicode
 from protositex.data.limits import check_length
 from protositex.data.reading import Source, read_documents
 from protositex.data.tokenise import Example, Tokeniser
+from protositex.data.tokenizer_fit import judge_fit
 from protositex.editing.record import EditRecord
 from protositex.errors import UserError, suggest_nearest
 from protositex.evaluation.accuracy import Measures
@@ -53,6 +54,7 @@ class Classifier:
     seen: dict[str, np.ndarray] = field(default_factory=dict)
     """The sorted `text_keys` of its `train` and `validation` documents."""
     edits: EditRecord = field(default_factory=EditRecord)
+    _fit_judged: bool = field(default=False, init=False)
 
     @property
     def labels(self) -> list[str]:
@@ -128,6 +130,7 @@ class Classifier:
         tokens = max(inference_tokens(self.encoder.device), FEWEST_TOKENS_IN_CHUNK)
         queued: Iterator[Pass] = iter([])
         for chunk, examples in tokenised_chunks(documents, self.tokenise, tokens):
+            self._fit_judged = self._fit_judged or judge_fit(self.tokeniser.tokenizer, chunk)
             ready = list(map(fetch, queued))
             queued = self._scored(chunk, self.encode(chunk, examples), cutoffs)
             yield from ready

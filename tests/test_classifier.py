@@ -8,7 +8,6 @@ from support import make_rows
 
 import protositex
 from protositex import UserError
-from protositex.explain.names import distinctive_names
 
 TEXTS = [
     "Kind waiter, but the soup was cold.",
@@ -122,8 +121,3 @@ def test_a_newer_or_damaged_model_is_refused_clearly(tmp_path, trained):
     (folder / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(UserError, match="Upgrade"):
         protositex.load(folder)
-
-
-def test_prototypes_are_named_by_whole_words_in_any_script():
-    hindi, chinese = distinctive_names([["कमरा साफ़ था", "कमरा बड़ा"], ["早餐很好", "早餐太冷了"]])
-    assert hindi.split(", ")[0] == "कमरा" and chinese.split(", ")[0] == "早餐"

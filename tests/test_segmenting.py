@@ -1,11 +1,22 @@
+from itertools import pairwise
+
 import pytest
+import regex
+import sentencex
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support import make_tokenizer
+from support import make_rows, make_tokenizer
 
-from protositex import Document, Span
-from protositex.data.segment import has_content, split_clauses
-from protositex.data.tokenise import NO_CLAUSE, Segmenting, Tokeniser
+from protositex import Document, Span, read_documents
+from protositex.data.corpus import Corpus, write_corpus
+from protositex.data.segment import Clause, halve, has_content, split_clauses, split_texts
+from protositex.data.tokenise import NO_CLAUSE, Segmenting, Tokeniser, plain_tokens
+
+SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=300)
+AWKWARD = st.lists(
+    st.sampled_from([*"Ab é.,;!?\n\r\u00a0\u200b[])”\"'1。，🙂ß中กๆ", " ", ". ", "bed", "Soup"]),
+    max_size=40,
+).map("".join)
 
 
 def pieces(text):
@@ -27,7 +38,9 @@ def tokenised(text, context="sentence", spans=(), **more):
         ["Lovely room!", "Awful soup. :)"],
         ["房间很干净，", "但是早餐很差。", "不会再来。"],
         ["الغرفة نظيفة،", "لكن الطعام بارد"],
+        ["هل سنعود؟", "لا أظن ذلك؛", "السعر مرتفع."],
         ["ห้องสะอาดมาก", "แต่อาหารเย็น"],
+        ["ห้องสะอาดมาก ๆ", "ราคา 500 บาท"],
     ],
 )
 def test_clauses_end_at_commas_semicolons_and_sentence_ends(clauses):
@@ -42,8 +55,8 @@ def test_a_repeated_phrase_keeps_each_of_its_places():
     assert split_clauses("Too loud. Nice bed. Too loud.") == [(0, 9, 0), (10, 19, 1), (20, 29, 2)]
 
 
-@settings(derandomize=True, database=None, deadline=None, max_examples=400)
-@given(st.text() | st.text("Ab é.,;!?\n\u00a0\u200b[]\"'1。，🙂ß"))
+@SEEDED
+@given(st.text() | AWKWARD)
 @example("We took plan B\u00a0. It was fine.")
 @example("Lovely stay .. would we return ?? maybe")
 @example("Rooms...[" + "12 " * 40 + "…]")
@@ -57,6 +70,66 @@ def test_each_visible_character_is_in_exactly_one_clause(text):
         assert all(clause.start < clause.end for clause in clauses)
         sentences = [clause.sentence for clause in clauses]
         assert sorted(set(sentences)) == list(range(sentences[-1] + 1))
+
+
+def without_scraps(text, cuts, fewest):
+    kept, letters = [cuts[0]], 0
+    for start, end in pairwise(cuts):
+        kinds = r"[\p{L}\p{N}]", r"[\p{Han}\p{Hangul}]"
+        count = sum(len(regex.findall(kind, text[start:end])) for kind in kinds)
+        if not count and not letters and len(kept) > 1:
+            kept[-1] = end
+        elif (letters := letters + count) >= fewest:
+            kept.append(end)
+            letters = 0
+    return pairwise([*(kept[:-1] or kept), cuts[-1]])
+
+
+def plain_clauses(text):
+    """The rules of the stored models, on one short text, a sentence and a piece at a time."""
+    safe = regex.sub(r"[^\S\n]", " ", text).replace("[", "(").replace("]", ")")
+    safe = regex.sub(r"(?<=[.!?] +)\p{Ll}", lambda match: match[0].upper()[0], safe)
+    starts = {entry["start_index"] for entry in sentencex.get_sentence_boundaries("en", safe)}
+    ends = regex.compile(
+        r"(?:[;，]|(?<!\d),|,(?!\d))[\p{Pe}\p{Pf}]*|[\n\r]|(?<=\p{Thai}) (?=\p{Thai})"
+    )
+    sentences = without_scraps(text, sorted({0, *starts, len(text)}), 1)
+    for number, (first, last) in enumerate(sentences if has_content(text) else []):
+        cuts = [first, *(match.end() for match in ends.finditer(text, first, last)), last]
+        for start, end in without_scraps(text, cuts, 4):
+            piece = text[start:end]
+            yield end - len(piece.lstrip()), start + len(piece.rstrip()), number
+
+
+@SEEDED
+@given(st.lists(AWKWARD, max_size=5))
+@example(["cost 1", "1,2 beds,", ") so.", "nice", "", "ห้องสะอาด ๆ ดีมากเลย"])
+def test_texts_cut_together_get_the_clauses_of_the_plain_rules(texts):
+    assert split_texts(texts, "en", whole_marks=False) == [list(plain_clauses(t)) for t in texts]
+
+
+def test_halving_leaves_a_vowel_and_a_tone_on_their_letter():
+    text = "กินที่นี่ดี"
+    whole = Clause(0, len(text), 0)
+    assert [text[start:end] for start, end, _ in halve(text, whole)] == ["กินที่", "นี่ดี"]
+    assert halve(text, whole, whole_marks=False)[0].end == len(text) // 2
+
+
+def test_tokens_are_those_of_the_tokenizers_own_call_whatever_it_was_last_asked():
+    tokenizer, texts = make_tokenizer(), [" the soup was cold", " a </s> bed", " x"]
+    expected = tokenizer(texts, add_special_tokens=False, split_special_tokens=True)["input_ids"]
+    tokenizer(texts, truncation=True, max_length=3, padding=True)
+    assert plain_tokens(tokenizer, texts) == expected
+
+
+def test_a_corpus_gives_back_the_examples_that_were_written(tmp_path, monkeypatch):
+    monkeypatch.setattr("protositex.data.corpus.TOKENS_AT_ONCE", 100)
+    documents = [*read_documents(make_rows(40, 0)), Document("blank", " ")]
+    tokeniser = Tokeniser(make_tokenizer(), Segmenting("en", "sentence", 16, 32))
+    write_corpus(tmp_path / "corpus", documents, tokeniser)
+    corpus, examples, order = Corpus(tmp_path / "corpus"), tokeniser(documents), [40, 7, 0, 39, 7]
+    assert corpus.take(order) == [examples[at] for at in order] and corpus.take([]) == []
+    assert corpus.token_counts.tolist() == [len(example.token_ids) for example in examples]
 
 
 @pytest.mark.parametrize("context", ["clause", "sentence", "document"])

@@ -25,12 +25,15 @@ LETTERS = regex.compile(r"[\p{L}\p{N}]+")
 DENSE_LETTERS = regex.compile(r"[\p{Han}\p{Hangul}]+")
 ODD_SPACE = re.compile(r"[\t\v\f\r\x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]")
 LOWER_CASE_START = regex.compile(r"[.!?] +\K\p{Ll}")
-# Three searches are quicker than one with three branches.
+# Separate searches are quicker than one with branches.
 CLAUSE_ENDS = [
     regex.compile(r"[,;；﹔؛\u037e፤，、﹐﹑､،՝፣᠂၊](?<!\d,(?=\d))[\p{Pe}\p{Pf}]*"),
     regex.compile(r"[\n\r\v\f\x85\u2028\u2029]"),
-    regex.compile(r"\p{Thai} (?=\p{Thai})"),  # Thai has no comma: a space ends the clause.
 ]
+# Thai has no comma: a space ends the clause. One also comes before the sign that repeats a word.
+THAI_SPACE = regex.compile(r"\p{Thai} (?=\p{Thai})")
+THAI_SPACE_BEFORE_WORD = regex.compile(r"\p{Thai} (?=\p{Thai})(?![ๆฯ])")
+GRAPHEME = regex.compile(r"\X")
 
 
 class Clause(NamedTuple):
@@ -43,37 +46,47 @@ def has_content(text: str) -> bool:
     return CONTENT.search(text) is not None
 
 
+def count_letters(text: str) -> int:
+    """Digits are letters too, and a Chinese or Korean letter counts twice."""
+    return int(_letters_before(text)[-1])
+
+
 def split_clauses(text: str, language: str = "en") -> list[Clause]:
     """The clauses in order. Each non-space character is in exactly one; a blank text has none."""
     return split_texts([text], language)[0]
 
 
-def split_texts(texts: Sequence[str], language: str) -> list[list[Clause]]:
-    """`split_clauses` of each text."""
+def split_texts(
+    texts: Sequence[str], language: str, whole_marks: bool = True
+) -> list[list[Clause]]:
+    """`split_clauses` of each text. With `whole_marks`, a mark stays with what it follows."""
     written = [has_content(text) for text in texts]
     kept = [text for text, wanted in zip(texts, written, strict=True) if wanted]
-    clauses = iter(_split_written(kept, language) if kept else [])
+    clauses = iter(_split_written(kept, language, whole_marks) if kept else [])
     return [next(clauses) if wanted else [] for wanted in written]
 
 
-def halve(text: str, clause: Clause) -> list[Clause]:
+def halve(text: str, clause: Clause, whole_marks: bool = True) -> list[Clause]:
     """Cuts a clause near its middle, at a space if there is one close by."""
     start, end, sentence = clause
     middle = (start + end) // 2
-    space = text.find(" ", middle, middle + (end - start) // 4)
-    cut = middle if space == -1 else space
+    reach = middle + (end - start) // 4
+    if (cut := text.find(" ", middle, reach)) == -1:
+        last = GRAPHEME.match(text, middle - 1, reach)
+        cut = last.end() if last and whole_marks else middle
     starts, ends = _trimmed(text, [start, cut, end])
     return list(map(Clause, starts.tolist(), ends.tolist(), repeat(sentence)))
 
 
-def _split_written(texts: list[str], language: str) -> list[list[Clause]]:
+def _split_written(texts: list[str], language: str, whole_marks: bool) -> list[list[Clause]]:
     # Each list of bounds holds where its pieces start in `joined`, and then where the last ends.
     joined = "\n".join(texts) + "\n"
     documents = [0, *accumulate(len(text) + 1 for text in texts)]
     letters = _letters_before(joined)
     sentences = _divided(documents, _sentence_starts(joined, documents, language), letters, 1)
-    marks = [match.end() for pattern in CLAUSE_ENDS for match in pattern.finditer(joined)]
-    bounds = _divided(sentences, marks, letters, FEWEST_LETTERS)
+    patterns = [*CLAUSE_ENDS, THAI_SPACE_BEFORE_WORD if whole_marks else THAI_SPACE]
+    cuts = [match.end() for pattern in patterns for match in pattern.finditer(joined)]
+    bounds = _divided(sentences, cuts, letters, FEWEST_LETTERS)
 
     starts, ends = _trimmed(joined, bounds)
     firsts = np.searchsorted(bounds, documents)
@@ -124,7 +137,7 @@ def _divided(bounds: list[int], cuts: list[int], letters: np.ndarray, fewest: in
 
 
 def _letters_before(text: str) -> np.ndarray:
-    """For each offset, how many letters come before it. A Chinese or Korean one counts twice."""
+    """For each offset, `count_letters` of what comes before it."""
     codes = np.frombuffer(f" {text}".encode("utf-32-le", "surrogatepass"), "<u4")
     return np.cumsum(_letter_weights().take(codes), dtype=np.int32)
 

@@ -27,6 +27,8 @@ class Segmenting:
     window_tokens: int
     whole_windows: bool = False
     """Each window counts as one clause, whose vector is that of its first token."""
+    whole_marks: bool = False
+    """No cut parts a vowel sign, an accent or a Thai repetition sign from what it follows."""
 
 
 @dataclass(slots=True)
@@ -58,7 +60,7 @@ class Tokeniser:
 
     def __call__(self, documents: Sequence[Document]) -> list[Example]:
         texts = [document.text for document in documents]
-        clauses = split_texts(texts, self.settings.language)
+        clauses = split_texts(texts, self.settings.language, self.settings.whole_marks)
         tokens = self._encode(zip(texts, clauses, strict=True))
         examples = []
         first = 0
@@ -89,7 +91,7 @@ class Tokeniser:
                 if len(own) <= self.clause_room or clause.end - clause.start == 1:
                     fitted[clause] = own
                 else:
-                    halves += halve(text, clause)
+                    halves += halve(text, clause, self.settings.whole_marks)
             clauses, tokens = halves, self._encode([(text, halves)])
         in_order = sorted(fitted)
         return in_order, [fitted[clause] for clause in in_order]

@@ -1,7 +1,7 @@
 """How well decisions match gold labels. Every measure is a fraction, from 0 to 1."""
 
 from collections.abc import Sequence
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from sklearn import metrics
@@ -27,6 +27,8 @@ class Measures(TypedDict):
     evidence: NotRequired[dict[str, float]]
     prototypes: NotRequired[dict[str, float]]
     """In these two, a measure that the model or the documents leave undefined is absent."""
+    links: NotRequired[list[dict[str, Any]]]
+    """A pair model's: how often its links reproduce its choices."""
 
 
 def measure(

@@ -18,12 +18,24 @@ from protositex.model.encoded import Pass
 if TYPE_CHECKING:
     from protositex.classifier import Classifier
 
-__all__ = ["Explanation", "Prediction", "check_top_k", "explanations", "predictions_of"]
+__all__ = [
+    "Explanation",
+    "Prediction",
+    "check_top_k",
+    "check_versus",
+    "explanations",
+    "predictions_of",
+]
 
 
 def check_top_k(top_k: int | None) -> None:
     if top_k is not None and top_k < 1:
         raise UserError(f"--top-k is {top_k}. Give the number of scores to keep, 1 or more.")
+
+
+def check_versus(versus: str | None, labels: Sequence[str]) -> None:
+    if versus is not None and versus not in labels:
+        raise UserError(f"no label {versus!r} to compare with. {suggest_nearest(versus, labels)}")
 
 
 def predictions_of(one: Pass, labels: Sequence[str], top_k: int | None = None) -> list[Prediction]:
@@ -69,10 +81,7 @@ def explanations(
     top_k: int | None,
 ) -> Iterator[Explanation]:
     """Checks `versus` at once, and reads the documents only as the records are asked for."""
-    if versus is not None and versus not in classifier.labels:
-        raise UserError(
-            f"no label {versus!r} to compare with. {suggest_nearest(versus, classifier.labels)}"
-        )
+    check_versus(versus, classifier.labels)
     by_id = {prototype.id: prototype for prototype in classifier.prototypes}
     ledgers = classifier.fetched_passes(
         documents, cutoffs, lambda one: (one, Ledger(classifier, one, cutoffs))

@@ -4,13 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import regex
-
 from protositex.data.documents import Document
+from protositex.data.words import word_bounds
 from protositex.reports.survey import Decision
 
-# In scripts without spaces, each character counts as a word.
-WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+")
 FEWEST_WORDS = 4
 FEWEST_DOCUMENTS = 8
 SMALLEST_SHARE = 0.4
@@ -32,8 +29,11 @@ class StockPhrase:
 def stock_phrase(decisions: Sequence[Decision]) -> StockPhrase | None:
     """The run of words that many of the deciding clauses share. Copies of a text count once."""
     distinct = list({decision.document.text: decision for decision in decisions}.values())
-    matches = [list(WORD.finditer(one.document.text, one.start, one.end)) for one in distinct]
-    clauses = [tuple(match.group().casefold() for match in own) for own in matches]
+    bounds = [list(word_bounds(one.document.text, one.start, one.end)) for one in distinct]
+    clauses = [
+        tuple(one.document.text[start:end].casefold() for start, end in own)
+        for one, own in zip(distinct, bounds, strict=True)
+    ]
 
     phrase, count = _commonest_run(clauses, FEWEST_WORDS)
     if count < max(FEWEST_DOCUMENTS, SMALLEST_SHARE * len(clauses)):
@@ -49,7 +49,7 @@ def stock_phrase(decisions: Sequence[Decision]) -> StockPhrase | None:
 
     number = next(at for at in holding if phrase in _runs(clauses[at], len(phrase)))
     first = _runs(clauses[number], len(phrase)).index(phrase)
-    start, end = matches[number][first].start(), matches[number][first + len(phrase) - 1].end()
+    start, end = bounds[number][first][0], bounds[number][first + len(phrase) - 1][1]
     return StockPhrase(distinct[number].document, start, end, count, len(clauses))
 
 

@@ -13,6 +13,7 @@ from protositex.data.corpus import Corpus, write_corpus
 from protositex.data.documents import Columns
 from protositex.data.splits import Splits
 from protositex.data.tokenise import Segmenting, Tokeniser
+from protositex.data.tokenizer_fit import judge_fit
 from protositex.errors import UserError
 from protositex.model.pretrained import (
     current_revision,
@@ -178,6 +179,7 @@ class Preparer:
                 encoder.transformer.supports_gradient_checkpointing,
                 load_tokenizer(local_source(source), revision),
             )
+            judge_fit(self._encoders[name].tokenizer, self.splits.train)
         return self._encoders[name]
 
     def _tokenised(
