@@ -10,7 +10,7 @@ from protositex.errors import UserError
 from protositex.explain.prototypes import Prototype
 from protositex.storage import read_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DESCRIPTION = "model.json"
 PROTOTYPES = "prototypes.json"
 HEAD = "head.safetensors"

@@ -28,10 +28,13 @@ from protositex.description import (
     read_prototypes,
 )
 from protositex.editing.record import EditRecord
+from protositex.environment import trusting_remote_code
 from protositex.errors import UserError
-from protositex.model.encoder import Precision, default_device, prediction_precision
+from protositex.model.encoder import ClauseEncoder, Precision, default_device, prediction_precision
 from protositex.model.pretrained import load_encoder, load_tokenizer, save_encoder
 from protositex.model.spec import ModelSpec, build_head
+from protositex.pair.classifier import PairClassifier
+from protositex.pair.encoder import PairEncoder
 from protositex.storage import whole_folder, write_json
 
 
@@ -48,7 +51,8 @@ def save(classifier: Classifier, path: str | os.PathLike[str]) -> None:
             record = TypeAdapter(EditRecord).dump_python(classifier.edits, mode="json")
             write_json(folder / EDITS, record)
         description = {
-            "format_version": FORMAT_VERSION,
+            # Format 2 only adds pair models, so any other stays readable by older versions.
+            "format_version": FORMAT_VERSION if classifier.spec.pair else 1,
             "spec": asdict(classifier.spec),
             "thresholds": classifier.thresholds,
             "training": classifier.training,
@@ -60,16 +64,25 @@ def save(classifier: Classifier, path: str | os.PathLike[str]) -> None:
 
 
 def load(
-    path: str | os.PathLike[str], device: str | None = None, precision: Precision | None = None
+    path: str | os.PathLike[str],
+    device: str | None = None,
+    precision: Precision | None = None,
+    trust_remote_code: bool = False,
 ) -> Classifier:
     """Opens a model folder, or the `--out` folder that holds one. Uses a GPU if there is one."""
     folder = find_model(Path(path))
     description = read_description(folder)
     where = _parse_device(device)
     prototypes = read_prototypes(folder)
-    encoder = load_encoder(folder / "encoder", only_safetensors=True).to(where)
     try:
         spec = TypeAdapter(ModelSpec).validate_python(description["spec"])
+    except (KeyError, ValueError) as error:
+        raise damaged(folder, error) from error
+    with trusting_remote_code(trust_remote_code):
+        kind = PairEncoder if spec.pair else ClauseEncoder
+        encoder = load_encoder(folder / "encoder", only_safetensors=True, kind=kind).to(where)
+        tokenizer = load_tokenizer(folder / "encoder")
+    try:
         with torch.random.fork_rng(devices=[]):
             head = build_head(spec, encoder.size)
         head.load_state_dict(load_file(folder / HEAD))
@@ -79,9 +92,9 @@ def load(
         }
     except (OSError, KeyError, ValueError, RuntimeError, SafetensorError) as error:
         raise damaged(folder, error) from error
-    return Classifier(
+    return (PairClassifier if spec.pair else Classifier)(
         spec,
-        Tokeniser(load_tokenizer(folder / "encoder"), spec.segmenting),
+        Tokeniser(tokenizer, spec.segmenting),
         encoder.eval(),
         head.to(where).eval(),
         precision or prediction_precision(where),

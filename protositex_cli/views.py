@@ -1,19 +1,21 @@
 """Explanations, measures and prototypes as they look on a terminal."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from protositex_cli.terminal import printable
+from protositex_cli.pair_views import links_view, reproduction_view
+from protositex_cli.terminal import printable, text_table
 
 if TYPE_CHECKING:
     from protositex.evaluation.accuracy import Measures
     from protositex.explain.prototypes import Prototype
     from protositex.explain.records import ClauseEvidence, Contrast, Explanation, Versus
+    from protositex.pair.records import PairExplanation
 
 COLOURS = ("green", "cyan", "magenta", "yellow", "blue", "red")
 CLAUSES_SHOWN = 3
@@ -21,6 +23,8 @@ EXEMPLARS_SHOWN = 3
 
 
 def explanation_view(record: "Explanation", labels: Sequence[str]) -> RenderableType:
+    if "links" in record:
+        return links_view(cast("PairExplanation", record))
     text = Text(printable(record["text"]))
     lines: list[RenderableType] = []
     for entry in record["evidence"]:
@@ -114,13 +118,15 @@ def _summary(summary: str, indent: int) -> list[RenderableType]:
 def measures_view(by_split: Mapping[str, "Measures"]) -> RenderableType:
     """Overall measures of each split, and the per-label measures of the last, in percent."""
     name, last = list(by_split.items())[-1]
-    overall = _table("Measure", *by_split)
+    overall = text_table(["Measure", *by_split], numbers=True)
     overall.add_row("documents", *(str(measures["documents"]) for measures in by_split.values()))
     splits = by_split.values()
     _add_section(overall, "", [one["overall"] for one in splits])
     _add_section(overall, "Evidence", [one.get("evidence", {}) for one in splits])
     _add_section(overall, "Prototypes", [one.get("prototypes", {}) for one in splits])
-    per_label = _table(f"Label ({name})", "precision", "recall", "f1", "support")
+    per_label = text_table(
+        [f"Label ({name})", "precision", "recall", "f1", "support"], numbers=True
+    )
     for label, own in last["per_label"].items():
         percentages = (
             f"{100 * value:.1f}" for value in (own["precision"], own["recall"], own["f1"])
@@ -128,7 +134,9 @@ def measures_view(by_split: Mapping[str, "Measures"]) -> RenderableType:
         per_label.add_row(Text(printable(label)), *percentages, str(own["support"]))
     unseen = sorted({label for one in by_split.values() for label in one["unseen_labels"]})
     note = f"Not among the model's labels, and so counted as missed: {', '.join(unseen)}"
-    return Group(overall, "", per_label, *([Text(printable(note), "yellow")] if unseen else []))
+    notes = [Text(printable(note), "yellow")] if unseen else []
+    links = ["", reproduction_view(last["links"])] if last.get("links") else []
+    return Group(overall, "", per_label, *notes, *links)
 
 
 def _add_section(table: Table, title: str, by_split: Sequence[Mapping[str, float]]) -> None:
@@ -139,14 +147,6 @@ def _add_section(table: Table, title: str, by_split: Sequence[Mapping[str, float
         table.add_row(Text(title, "bold"))
     for key in keys:
         table.add_row(key, *(f"{100 * own[key]:.1f}" if key in own else "-" for own in by_split))
-
-
-def _table(first: str, *others: str) -> Table:
-    table = Table(box=None, pad_edge=False)
-    table.add_column(Text(printable(first)), overflow="fold")
-    for header in others:
-        table.add_column(Text(printable(header)), justify="right")
-    return table
 
 
 def _exemplar(text: str, source: str, indent: int) -> RenderableType:

@@ -1,7 +1,7 @@
 """Measures a finished model on labelled documents."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -13,9 +13,11 @@ from protositex.evaluation.names import LABELS_REREAD
 from protositex.evaluation.prototypes import Geometry, by_citation
 from protositex.evaluation.rereading import Reader, by_rereading
 from protositex.model.prototype_head import PrototypeHead
+from protositex.pair.reproduction import Reproduction
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier
+    from protositex.pair.classifier import PairClassifier
 
 
 def evaluate(
@@ -26,7 +28,7 @@ def evaluate(
     training: Sequence[Document] = (),
     reread: int = LABELS_REREAD,
 ) -> Measures:
-    """`training` gives exemplar agreement. `reread` bounds sufficiency and comprehensiveness."""
+    """`training` gives exemplar agreement. `reread` bounds the measures that read a text again."""
     return decide_and_evaluate(classifier, gold, cutoffs, evidence, training, reread)[1]
 
 
@@ -44,11 +46,16 @@ def decide_and_evaluate(
     # The baseline has no evidence to judge: its one "clause" would overlap every span.
     geometry = Geometry(head) if evidence and isinstance(head, PrototypeHead) else None
     sources = find_sources(prototypes, training) if geometry and training else {}
+    links = None
+    if evidence and classifier.spec.pair:
+        links = Reproduction(cast("PairClassifier", classifier).scorer, len(gold), reread)
     decided, scores, gold_pairs = [], [], 0
     claims: list[Claim] = []
     for one in classifier.passes(gold, cutoffs):
         decided.append(one.decisions)
         scores.append(one.probabilities * (True if cutoffs is None else np.isfinite(cutoffs)))
+        if links:
+            links.add(one)
         if geometry:
             geometry.add(one.encoded)
             claims += claims_of(one, labels, cutoffs, head.exclusive)
@@ -57,6 +64,8 @@ def decide_and_evaluate(
     decisions, gold_labels = np.concatenate(decided), [document.labels for document in gold]
     multi_label = classifier.spec.multi_label
     measures = measure(decisions, gold_labels, labels, multi_label, np.concatenate(scores))
+    if links:
+        measures["links"] = links.measures()
     if geometry:
         reader = Reader(classifier, cutoffs)
         measures["evidence"] = _defined(

@@ -7,12 +7,14 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from itertools import pairwise, repeat
-from typing import Any
+from itertools import chain, islice, pairwise, repeat
+from typing import Any, cast
 
 from protositex.explain.prototypes import Exemplar
 from protositex.explain.records import ClauseEvidence, Explanation, supporting_clauses
+from protositex.pair.records import PairExplanation
 from protositex.reports.cards import shareable_exemplars
+from protositex.reports.links import links_page
 from protositex.reports.page import colours_of, render
 
 # Beyond this, a browser may not have the memory to open the page.
@@ -27,6 +29,11 @@ def explanations_page(
     alone: bool = False,
 ) -> str:
     """`gold` has each record's true labels, or None. A record shown `alone` has no filters."""
+    remaining = iter(records)
+    first = list(islice(remaining, 1))
+    records = chain(first, remaining)
+    if first and "links" in first[0]:
+        return links_page(cast(Iterable[PairExplanation], records), gold, alone)
     documents = []
     cited: dict[str, dict[str, Any]] = {}
     for record, own in zip(records, gold or repeat(None), strict=bool(gold)):

@@ -14,6 +14,7 @@ from protositex.evaluation.evaluate import evaluate
 from protositex.folder import load, save
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import prediction_precision
+from protositex.pair.learner import PairLearner
 from protositex.reports.run import write_run_report
 from protositex.training.events import Notice, Report
 from protositex.training.finishing import finish, measure_logits
@@ -40,6 +41,8 @@ def write_model(
     precision = prediction_precision(learner.device)
 
     def read(corpus: Corpus, indices: Sequence[int]) -> Encoded:
+        if isinstance(learner, PairLearner):
+            return learner.read(encoder, precision, corpus, indices)
         return encode_together(team, encoder, precision, corpus, indices)
 
     held_out = read(corpora["validation"], job.samples.validation)

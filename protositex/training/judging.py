@@ -13,6 +13,7 @@ from protositex.evaluation.accuracy import Measures
 from protositex.evaluation.evaluate import evaluate
 from protositex.model.encoder import ClauseEncoder, prediction_precision
 from protositex.model.pretrained import load_tokenizer
+from protositex.pair.classifier import PairClassifier
 from protositex.training.config import Config
 from protositex.training.engine import WEIGHTS
 from protositex.training.events import Evaluated
@@ -26,8 +27,10 @@ def judged_by(config: Config) -> set[str]:
 
 def check_measurable(config: Config, validation: Sequence[Document]) -> None:
     for name in sorted(judged_by(config)):
-        if name in names.NEEDS_EVIDENCE and config.recipe == "baseline":
-            raise UserError(f"the baseline has no {name}. Change --objective, --floor or --recipe.")
+        if name in names.NEEDS_EVIDENCE and config.recipe in ("baseline", "pair"):
+            raise UserError(
+                f"a {config.recipe} model has no {name}. Change --objective, --floor or --recipe."
+            )
         if name in names.NEEDS_SPANS and not any(one.spans for one in validation):
             raise UserError(
                 f"{name} is measured against spans, and no validation row has any. Add some, or "
@@ -93,7 +96,7 @@ def classifier_of(learner: Learner, finished: Finished, encoder: ClauseEncoder) 
     job = learner.job
     tokenizer = load_tokenizer(learner.encoder_source, job.encoder_revision)
     thresholds = [] if finished.thresholds is None else finished.thresholds.tolist()
-    return Classifier(
+    return (PairClassifier if job.spec.pair else Classifier)(
         job.spec,
         Tokeniser(tokenizer, job.spec.segmenting),
         encoder,

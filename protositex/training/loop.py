@@ -6,6 +6,7 @@ from collections.abc import Callable
 from statistics import fmean
 
 from protositex.evaluation.names import flat
+from protositex.pair.learner import PairLearner
 from protositex.training.checkpoints import Checkpoints, Publish, Standing, move_into_place
 from protositex.training.events import Notice, Report, Stepped
 from protositex.training.export import write_model
@@ -31,7 +32,7 @@ def fit(
     `carry_on`. Every worker hands its shards to `publish`.
     """
     with naming_shortages(job):
-        learner = Learner(job)
+        learner = PairLearner(job) if job.spec.pair else Learner(job)
         if not learner.team.leads:
             report = lambda event: None  # noqa: E731
         checkpoints = Checkpoints(job, learner, report, publish)

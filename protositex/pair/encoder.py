@@ -1,0 +1,158 @@
+"""Reads rows with the attention in the open, since the links are made of it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from transformers import AttentionInterface, PreTrainedModel
+
+from protositex.data.batches import to_device
+from protositex.model.attention import Buckets, make_buckets
+from protositex.model.encoder import PACKABLE, ClauseEncoder
+from protositex.model.scores import pool
+from protositex.pair.pieces import Rows, runs
+
+OPEN_ATTENTION = "protositex_open"
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The encoder's view of some rows. It holds them shortest first, in padded rectangles."""
+
+    sides: Tensor
+    """`[rows, 3, size]`, in the order given: the first token, and the mean of each side."""
+    buckets: Buckets
+    places: Tensor
+    """By row as given: its place in the rectangles."""
+    tokens: Tensor
+    """By token, shortest row first: its side, whether it is in a word, and where that word begins."""
+    attention: list[Tensor]
+    """For each rectangle, `[rows, from, to]`: the mean over layers and heads."""
+
+    def token_links(self) -> list[tuple[Tensor, Tensor, Tensor]]:
+        """For each rectangle: links by text and label token, which join words, and word starts."""
+        found = []
+        padded = self.buckets.pad(self.tokens)
+        for weights, real, own in zip(self.attention, self.buckets.masks, padded, strict=True):
+            side, in_word, word_start = own.unbind(-1)
+            across = (real & (side == 0))[:, :, None] & (real & (side == 1))[:, None]
+            of_words = (in_word[:, :, None] * in_word[:, None]).bool()
+            found.append(((weights + weights.mT) / 2 * across, of_words, word_start))
+        return found
+
+
+@dataclass
+class _Onlooker:
+    buckets: Buckets
+    watches: bool
+    layers: list[list[Tensor]] = field(default_factory=list)
+
+
+class PairEncoder(ClauseEncoder):
+    # None of the fast paths of a clause encoder gives the attention's weights.
+    PACKS = False
+
+    def __init__(self, transformer: PreTrainedModel) -> None:
+        super().__init__(transformer)
+        self.in_one_row = (
+            transformer.config.model_type in PACKABLE and not transformer.is_remote_code()
+        )
+        transformer.set_attn_implementation(OPEN_ATTENTION if self.in_one_row else "eager")
+        self.has_types = (getattr(transformer.config, "type_vocab_size", None) or 0) > 1
+
+    def forward(self, rows: Rows) -> Tensor:  # type: ignore[override]
+        """For an engine, one fp32 tensor: each row's `sides`, then the sum of its links."""
+        reading = self.read(rows, with_attention=self.training)
+        magnitudes = reading.sides.new_zeros(len(rows.lengths))
+        if self.training:
+            sums = [(links * of_words).sum((1, 2)) for links, of_words, _ in reading.token_links()]
+            magnitudes = torch.cat(sums)[reading.places]
+        return torch.cat([reading.sides.flatten(1), magnitudes[:, None]], 1)
+
+    def read(self, rows: Rows, with_attention: bool) -> Reading:
+        order = np.argsort(rows.lengths, kind="stable")
+        lengths = rows.lengths[order]
+        source = runs((rows.lengths.cumsum() - rows.lengths)[order], lengths)
+        positions = runs(np.zeros_like(lengths), lengths)
+        words, sides = rows.words[source, 0], rows.sides[source]
+        # Special tokens stand between rows and between sides, so no word runs across either.
+        goes_on = (words >= 0) & (words == np.roll(words, 1)) & (positions > 0)
+        word_starts = positions[np.maximum.accumulate(np.arange(len(words)) * ~goes_on)]
+        groups = 2 * order.repeat(lengths) + sides
+        by_token = np.stack([rows.ids[source], positions, groups, sides, words >= 0, word_starts])
+        places = np.argsort(order)
+        by_row = np.stack([places, (lengths.cumsum() - lengths)[places]])
+        tokens = to_device(by_token, self.device)
+        place_of, first_of = to_device(by_row, self.device)
+        single = self.one_call_per_batch and not self.in_one_row
+        onlooker = _Onlooker(make_buckets(lengths.tolist(), self.device, single), with_attention)
+        states = self._states(tokens[0], tokens[1], tokens[3], onlooker).float()
+        means = pool(states, tokens[2], 2 * len(lengths), "mean").unflatten(0, (-1, 2))
+        attention = [torch.stack(own).mean(0) for own in zip(*onlooker.layers, strict=True)]
+        pooled = torch.cat([states[first_of, None], means], 1)
+        return Reading(pooled, onlooker.buckets, place_of, tokens[3:].T, attention)
+
+    def _states(self, ids: Tensor, positions: Tensor, sides: Tensor, onlooker: _Onlooker) -> Tensor:
+        def types(own: Tensor) -> dict[str, Tensor]:
+            return {"token_type_ids": own} if self.has_types else {}
+
+        if self.in_one_row:
+            output = self.transformer(
+                input_ids=ids[None],
+                position_ids=positions[None] + self.first_position,
+                onlooker=onlooker,
+                **types(sides[None]),
+            )
+            states: Tensor = output.last_hidden_state.squeeze(0)
+            return states
+        buckets, padding = onlooker.buckets, self.transformer.config.pad_token_id or 0
+        padded = zip(buckets.pad(ids), buckets.pad(sides), buckets.masks, strict=True)
+        outputs = [
+            self.transformer(
+                input_ids=own.masked_fill(~mask, padding),
+                attention_mask=mask.long(),
+                output_attentions=onlooker.watches,
+                **types(side),
+            )
+            for own, side, mask in padded
+        ]
+        if onlooker.watches:
+            layers = zip(*(output.attentions for output in outputs), strict=True)
+            onlooker.layers = [[weights.float().mean(1) for weights in own] for own in layers]
+        return buckets.unpad([output.last_hidden_state for output in outputs])
+
+
+def open_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    onlooker: _Onlooker,
+    scaling: float,
+    dropout: float = 0.0,
+    **_: Any,
+) -> tuple[Tensor, None]:
+    """Takes `[1, heads, tokens, size]` and returns `[1, tokens, heads, size]`."""
+    buckets = onlooker.buckets
+    packed = torch.stack([part[0].transpose(0, 1) for part in (query * scaling, key, value)], 1)
+    outputs, means = [], []
+    for padded, mask in zip(buckets.pad(packed), buckets.masks, strict=True):
+        queries, keys, values = padded.permute(2, 0, 3, 1, 4).contiguous()
+        logits = (queries @ keys.mT).where(mask[:, None, None], -torch.inf)
+        weights = logits.softmax(-1, dtype=torch.float32)
+        if onlooker.watches:
+            means.append(weights.mean(1))
+        outputs.append(
+            (functional.dropout(weights.to(values.dtype), dropout) @ values).transpose(1, 2)
+        )
+    if onlooker.watches:
+        onlooker.layers.append(means)
+    return buckets.unpad(outputs).unsqueeze(0), None
+
+
+AttentionInterface.register(OPEN_ATTENTION, open_attention)
