@@ -15,6 +15,7 @@ from protositex.model.losses import NO_THEME, level_counts, level_sums, theme_co
 from protositex.model.nearest_head import NearestHead, NearestOptions
 
 LABELS = ["a", "b", "c"]
+CPU = torch.device("cpu")
 REPAIRED = AttentionOptions(
     prototypes=5,
     prototype_size=8,
@@ -66,7 +67,7 @@ def nearest_head(multi_label=True):
 
 
 def run(head, vectors, examples=EXAMPLES):
-    layout, targets = lay_out(examples, "cpu"), build_targets(examples, LABELS, "cpu")
+    layout, targets = lay_out(examples, CPU), build_targets(examples, LABELS, CPU)
     targets = replace(
         targets, documents=targets.documents.double(), clauses=targets.clauses.double()
     )

@@ -57,6 +57,7 @@ def choose_spec(config: Config, labels: list[str], multi_label: bool, positions:
         config.clause_tokens,
         min(config.window_tokens, positions),
         whole_windows=config.recipe == "baseline",
+        whole_marks=True,
     )
     nearest = attention = pair = None
     if config.recipe == "default":
