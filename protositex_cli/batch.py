@@ -3,23 +3,24 @@
 import argparse
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from protositex.data.documents import Columns, Document
 from protositex.errors import UserError
-from protositex_cli import options
+from protositex_cli import options, pair_options
 from tracking.locations import local_model
 
 if TYPE_CHECKING:
+    from protositex.classifier import Classifier, Thresholds
     from ray_jobs.batch import Pool, Score
     from ray_jobs.cluster import Cluster
 
 Stream = Callable[..., Iterable[Any]]
-"""Such as `Classifier.stream_predictions`: takes a classifier, documents and thresholds."""
+"""Takes a classifier, documents and thresholds, and gives records."""
 
+SUFFIXES = (".jsonl", ".csv", ".tsv", ".xlsx", ".parquet")
 ALL = "auto"
 SECONDS_BETWEEN_REPORTS = 30
 
@@ -36,24 +37,24 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def check_arguments(arguments: argparse.Namespace) -> None:
     if arguments.file is None or arguments.text or arguments.out is None:
         raise UserError("scoring on Ray needs a FILE and an --out, and takes no --text.")
-    options.check_output(arguments.out, ".jsonl", arguments.file)
+    options.check_output(arguments.out, SUFFIXES, arguments.file)
     if arguments.device not in (None, "cpu", "cuda"):
         raise UserError("Ray gives each worker its GPU, so --device can only be `cpu` or `cuda`.")
 
 
-def run(arguments: argparse.Namespace, stream: Stream) -> None:
-    """Writes to `--out` what `stream` makes of FILE."""
+def score(
+    arguments: argparse.Namespace, stream: Stream, files: list[str], columns: Columns
+) -> tuple["Classifier", Generator[str, None, None]]:
+    """The model, and a line for each row. Ray starts when the first line is asked for."""
     from protositex.description import find_model
     from ray_jobs.cluster import connect
-    from ray_jobs.files import input_files, write_whole
 
-    check_arguments(arguments)
-    files = input_files(str(arguments.file))
-    columns = Columns(**options.given_fields(arguments, Columns))
     model = find_model(local_model(arguments.model))
     settings = {"precision": arguments.precision, "threshold": arguments.threshold}
+    settings |= pair_options.settings(arguments)
     # A damaged model or a misspelt label should not wait to be found by a worker.
-    list(_load(stream, settings | {"device": "cpu"}, model)([Document(1, "A trial.")]))
+    classifier, thresholds = _loaded(settings | {"device": "cpu"}, model)
+    list(stream(classifier, [Document(1, "A trial.")], thresholds))
 
     def lines() -> Generator[str, None, None]:
         with connect() as cluster:
@@ -64,8 +65,7 @@ def run(arguments: argparse.Namespace, stream: Stream) -> None:
             load = partial(_load, stream, settings | {"device": "cuda" if pool.on_gpus else "cpu"})
             yield from _reported(score_files(counts, columns, model, load, pool), counts)
 
-    with closing(lines()) as scored:
-        write_whole(scored, arguments.out)
+    return classifier, lines()
 
 
 def _worker_count(text: str) -> str:
@@ -93,8 +93,12 @@ def _choose_pool(arguments: argparse.Namespace, cluster: "Cluster", model: Path)
     return Pool(min(max(up, 1), most), most, on_gpus)
 
 
+def _loaded(settings: dict[str, Any], model: Path) -> tuple["Classifier", "Thresholds"]:
+    return options.load_model(argparse.Namespace(model=str(model), **settings))
+
+
 def _load(stream: Stream, settings: dict[str, Any], model: Path) -> "Score":
-    classifier, thresholds = options.load_model(argparse.Namespace(model=str(model), **settings))
+    classifier, thresholds = _loaded(settings, model)
     return lambda documents: map(options.as_line, stream(classifier, documents, thresholds))
 
 

@@ -7,10 +7,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
+from protositex.environment import trusting_remote_code
 from protositex.errors import UserError, suggest_nearest
+from protositex.shortages import enough_memory, room_for
 
 # Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`.
 COMMANDS = {
+    "check": "report what training would meet in the data, and any errors",
     "train": "train a model, or resume its training",
     "tune": "search the loss weights, or other settings, and keep the best model",
     "predict": "give each text its labels and scores",
@@ -31,7 +34,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(name, value)
     try:
         arguments = parse(list(sys.argv[1:] if argv is None else argv))
-        arguments.run(arguments)
+        with (
+            trusting_remote_code(arguments.trust_remote_code),
+            room_for("a file"),
+            enough_memory(
+                "Free it, or pass --device cpu.", "Close other programs, or split the input."
+            ),
+        ):
+            arguments.run(arguments)
     except BrokenPipeError:
         # The reader, such as `head`, has had enough. Python must not flush to it on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -67,6 +77,11 @@ def parse(argv: list[str]) -> argparse.Namespace:
         if argv[:1] == [name]:
             module = import_module(f"protositex_cli.{name}")
             module.add_arguments(command)
+            command.add_argument(
+                "--trust-remote-code",
+                action="store_true",
+                help="let an encoder run code of its own",
+            )
             command.set_defaults(run=module.run)
             flags = _flags_of(command)
     arguments, unknown = parser.parse_known_args(argv)

@@ -9,15 +9,13 @@ from typing import TYPE_CHECKING, Any, Literal, get_args, get_origin
 
 from pydantic import BaseModel
 
-from protositex.data.documents import Columns, Document, checked_unicode
 from protositex.errors import UserError
+from protositex_cli import pair_options
 from tracking.locations import local_model
 from tracking.s3 import is_s3
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier, Thresholds
-
-TEXT_COLUMNS = ("text_column", "id_column", "encoding", "quoting")
 
 
 def flag_of(name: str) -> str:
@@ -59,9 +57,13 @@ def add_model_location(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_device(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", help="`cpu`, `cuda` or `cuda:N` (default: a GPU if visible)")
+
+
 def add_model(parser: argparse.ArgumentParser) -> None:
     add_model_location(parser)
-    parser.add_argument("--device", help="`cpu`, `cuda` or `cuda:N` (default: a GPU if visible)")
+    add_device(parser)
     parser.add_argument(
         "--precision", choices=["fp32", "bf16"], help="default: fp32 on a CPU, bf16 on a GPU"
     )
@@ -71,12 +73,14 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         metavar="[LABEL=]SCORE",
         help="replaces the fitted threshold of one label, or of all; may be repeated",
     )
+    pair_options.add_arguments(parser)
 
 
 def load_model(arguments: argparse.Namespace) -> tuple["Classifier", "Thresholds"]:
     from protositex.folder import load
 
     classifier = load(local_model(arguments.model), arguments.device, arguments.precision)
+    classifier = pair_options.adapted(classifier, arguments)
     thresholds: dict[str, float] = {}
     # Those for all labels come first, so that one for a named label wins.
     for entry in sorted(arguments.threshold or [], key=lambda entry: "=" in entry):
@@ -95,39 +99,21 @@ def location(text: str) -> Path | str:
     return text if is_s3(text) else Path(text)
 
 
-def add_texts(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "file", metavar="FILE", nargs="?", type=location, help="a file or a folder, here or on S3"
-    )
-    parser.add_argument("--text", action="append", help="a text, in place of FILE; may be repeated")
-    parser.add_argument(
-        "--out", metavar="F", type=location, help="a .jsonl file, here or on S3 (default: print)"
-    )
-    add_fields(parser, Columns, TEXT_COLUMNS)
-
-
-def read_input(arguments: argparse.Namespace) -> Iterable[Document]:
-    if (arguments.file is None) == (arguments.text is None):
-        raise UserError('give either a FILE or --text "...".')
-    check_output(arguments.out, ".jsonl", arguments.file)
-    if arguments.text:
-        return [Document(n, checked_unicode(text)) for n, text in enumerate(arguments.text, 1)]
-    from ray_jobs.files import input_files, texts_of_files
-
-    columns = Columns(**given_fields(arguments, Columns))
-    return texts_of_files(input_files(str(arguments.file)), columns)
-
-
-def check_output(out: Path | str | None, suffix: str, source: Path | str | None) -> None:
-    """Refuses, before any work is done, an output that would be mislabelled or destroy input."""
+def check_output(
+    out: Path | str | None, suffixes: str | tuple[str, ...], source: Path | str | None
+) -> str | None:
+    """Gives the suffix. Refuses an output that would be mislabelled, or would destroy input."""
     if out is None:
-        return
+        return None
+    *others, last = allowed = (suffixes,) if isinstance(suffixes, str) else suffixes
     is_folder = str(out).count("/") < 3 if is_s3(out) else Path(out).is_dir()
-    if not str(out).lower().endswith(suffix) or is_folder:
-        raise UserError(f"--out must be a file whose name ends in {suffix}, and {out} is not.")
+    if (suffix := Path(out).suffix.lower()) not in allowed or is_folder:
+        endings = f"{', '.join(others)} or {last}" if others else last
+        raise UserError(f"--out must be a file whose name ends in {endings}, and {out} is not.")
     # As paths, two URIs compare just as well.
     if source and Path(source).resolve() in (Path(out).resolve(), Path(out).resolve().parent):
         raise UserError(f"--out {out} would write over, or into, the input. Choose another.")
+    return suffix
 
 
 def as_line(record: Any, escaped: bool = False) -> str:

@@ -19,7 +19,7 @@ def output_suffix(out: Path | str, *suffixes: str) -> str:
 
 def model_output(location: str, inputs: Iterable[str | None], overwrite: bool) -> Place:
     """Where a changed copy of a model goes, which must not touch what it is made from."""
-    from protositex.description import DESCRIPTION, HEAD
+    from protositex.training.run_folder import holds_model
 
     out = place_of(location)
     target = PurePath(str(out))
@@ -31,7 +31,7 @@ def model_output(location: str, inputs: Iterable[str | None], overwrite: bool) -
         for path in (PurePath(str(one)) for one in (place, place_of(str(place / "model")))):
             if target.is_relative_to(path) or path.is_relative_to(target):
                 raise UserError(f"--out {out} would write over, or into, {given}. Choose another.")
-    if (out / DESCRIPTION).exists() and (out / HEAD).exists():
+    if holds_model(out):
         if not overwrite:
             raise UserError(f"{out} holds a model. Pass --overwrite to replace it.")
     elif out.children():

@@ -2,24 +2,12 @@
 
 import argparse
 
-from protositex_cli import batch, options
+from protositex_cli import scoring
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_model(parser)
-    options.add_texts(parser)
-    batch.add_arguments(parser)
+    scoring.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from protositex_cli.terminal import counted
-
-    if arguments.workers:
-        from protositex.classifier import Classifier
-
-        batch.run(arguments, Classifier.stream_predictions)
-        return
-    documents = options.read_input(arguments)
-    classifier, thresholds = options.load_model(arguments)
-    records = classifier.stream_predictions(documents, thresholds)
-    options.write_records(counted(records) if arguments.out else records, arguments.out)
+    scoring.run(arguments, explaining=False)

@@ -2,13 +2,16 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from protositex.data.documents import Columns, Document
-from protositex.data.formats import check_one_set, files_to_read, is_data_file
-from protositex.data.reading import read_texts
+from protositex.data.formats import data_among, files_to_read, one_set, open_table
+from protositex.data.reading import text_of
+from protositex.data.tables import Table
 from protositex.errors import UserError
-from protositex.storage import whole_file
+from protositex.storage import whole_file, whole_path
 from tracking import s3
 
 
@@ -17,33 +20,48 @@ def input_files(location: str) -> list[str]:
     if not s3.is_s3(location):
         return [str(path.absolute()) for path in files_to_read(Path(location))]
     if not location.endswith("/") and s3.object_tag(location):
-        check_one_set([Path(location)], location)
+        one_set([Path(location)], location)
         return [location]
     if not (names := s3.list_objects(location)):
         raise UserError(f"there is nothing at {location}. Check the path.")
-    files = sorted(Path(name) for name in names if "/" not in name and is_data_file(Path(name)))
-    check_one_set(files, location)
+    files = one_set(data_among(Path(name) for name in names if "/" not in name), location)
     return [s3.join(location, file.name) for file in files]
 
 
-def texts_of_file(file: str, columns: Columns, first_number: int = 1) -> Iterator[Document]:
+@contextmanager
+def opened(file: str, columns: Columns) -> Iterator[Table]:
     if not s3.is_s3(file):
-        yield from read_texts(file, columns, first_number)
+        with open_table(Path(file), columns) as table:
+            yield table
         return
     with tempfile.TemporaryDirectory(prefix="protositex-") as folder:
         copy = s3.download(file, Path(folder) / Path(file).name)
         try:
-            yield from read_texts(copy, columns, first_number)
+            with open_table(copy, columns) as table:
+                rows = ((place.replace(str(copy), file), row) for place, row in table.rows)
+                yield Table(table.header, rows)
         except UserError as error:
             raise UserError(str(error).replace(str(copy), file)) from None
 
 
-def texts_of_files(files: Iterable[str], columns: Columns) -> Iterator[Document]:
-    number = 1
-    for file in files:
-        for document in texts_of_file(file, columns, number):
-            number += 1
-            yield document
+def texts_of_file(file: str, columns: Columns, first_number: int = 1) -> Iterator[Document]:
+    with opened(file, columns) as table:
+        for number, (place, row) in enumerate(table.rows, first_number):
+            yield text_of(place, row, columns, number)
+
+
+@contextmanager
+def whole_output(location: str | Path) -> Iterator[BinaryIO]:
+    """A file to write, which appears at `location` only if the block ends well."""
+    if not s3.is_s3(location):
+        with whole_path(Path(location)) as path, path.open("wb") as file:
+            yield file
+        return
+    s3.object_tag(str(location))  # A store that is out of reach should fail before the work.
+    with tempfile.TemporaryDirectory(prefix="protositex-") as folder:
+        with (path := Path(folder) / "output").open("wb") as file:
+            yield file
+        s3.upload(path, str(location))
 
 
 def write_whole(lines: Iterable[str], location: str | Path) -> None:

@@ -113,7 +113,9 @@ def test_a_model_predicts_without_the_training_stack(trained, model):
     )
 
 
-@pytest.mark.parametrize("command", ["", "train", "predict", "explain", "evaluate", "prototypes"])
+@pytest.mark.parametrize(
+    "command", ["", "check", "train", "predict", "explain", "evaluate", "prototypes"]
+)
 def test_help_imports_nothing_heavy(command):
     assert "usage: protositex" in run_without(
         ["torch", "numpy", "ray", "mlflow"], *command.split(), "--help"

@@ -10,7 +10,15 @@ import venv
 import pytest
 from support import ROOT, flags
 
-PACKAGED = ["protositex", "protositex_cli", "ray_jobs", "tracking", "pyproject.toml", "README.md"]
+PACKAGED = [
+    "protositex",
+    "protositex_cli",
+    "ray_jobs",
+    "tracking",
+    "pyproject.toml",
+    "README.md",
+    "LICENSE",
+]
 
 
 def run(*command, cwd):

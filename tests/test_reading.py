@@ -89,7 +89,7 @@ def span_row(text, start, end, label="food"):
     [
         ("a.jsonl", '{"text": "a", "labels": []}\n{"text": ', "line 2: not JSON"),
         ("a.jsonl", '{"review": "a", "labels": []}', "line 1: .*--text-column"),
-        ("a.jsonl", '{"text": "a", "topic": "x"}', "--label-column"),
+        ("a.jsonl", '{"text": "a", "topic": "food"}', "--label-column"),
         ("a.jsonl", '{"text": "a\\ud83d", "labels": []}', "line 1: .*surrogate"),
         ("a.jsonl", span_row("🙂🙂 cold soup", 5, 14), "line 1: .*UTF-16"),
         ("a.jsonl", span_row("cold soup", 0, 4, "staff"), "'staff', which its document lacks"),

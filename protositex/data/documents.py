@@ -1,22 +1,24 @@
-"""Documents, and the rules that turn a row of a user's file into one."""
+"""Documents, and where a row of a user's file keeps its text and its id."""
 
-import ast
-import json
-import re
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import lru_cache
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from protositex.data.limits import check_length
 from protositex.errors import UserError
 
 Row = Mapping[str, Any]
+# A row, after the words that tell a user where it is.
+PlacedRow = tuple[str, Row]
 
-LABEL_SEPARATORS = re.compile(r"[,;|]")
-FLAG_VALUES = dict.fromkeys(["0", "0.0", "false", "no"], False) | dict.fromkeys(
-    ["1", "1.0", "true", "yes"], True
-)
+LABEL_COLUMNS = ("labels", "label")
+# What a spreadsheet saves in place of a formula that failed.
+SPREADSHEET_ERRORS = {"#DIV/0!", "#ERROR!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"}
+INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f"))
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,126 +53,101 @@ class Columns(BaseModel):
     """What separates the labels in one cell; `none` if a cell is always one label."""
     blank_labels: Literal["none", "skip"] | None = None
     """What a blank label cell means: the row has no label (`none`), or is left out (`skip`)."""
-    encoding: str = "utf-8-sig"
+    disputed: Literal["majority", "skip"] | None = None
+    """For a Label Studio task whose annotators disagree: take the `majority`, or `skip` it."""
+    offsets: Literal["code-points", "utf-16"] | None = None
+    """What the offsets of spans count. Needed only if emoji leave that in doubt."""
+    sheet: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    """The sheet of a workbook. Default: the one that has the text column."""
+    encoding: str = "utf-8"
     """The encoding of text files."""
     quoting: bool = True
     """Whether quotes enclose cells in CSV and TSV files. If not, they are part of the text."""
 
 
-def column_key(name: str) -> str:
-    """Headers match whatever their case and surrounding spaces."""
-    return name.strip().casefold()
+def name_key(name: str) -> str:
+    """The names of columns, and of labels, match whatever their case and spacing."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().translate(INVISIBLE).split())
 
 
 def find_column(row: Row, *names: str) -> str | None:
-    for name in names:
-        if name in row:
-            return name
-        for column in row:
-            if column_key(column) == column_key(name):
-                return column
-    return None
+    return names[0] if names and names[0] in row else _find_column(tuple(row), names)
+
+
+@lru_cache(maxsize=256)
+def _find_column(header: tuple[str, ...], names: tuple[str, ...]) -> str | None:
+    by_key = {name_key(column): column for column in reversed(header)}
+    found = (name if name in header else by_key.get(name_key(name)) for name in names)
+    return next(filter(None, found), None)
 
 
 def is_blank(cell: Any) -> bool:
+    if isinstance(cell, str):
+        return not cell or cell.isspace()
     # NaN, which is how pandas saves a missing value, differs from itself.
-    return cell is None or cell != cell or (isinstance(cell, str) and not cell.strip())
+    return cell is None or cell != cell
+
+
+def whole_if_it_is(cell: Any) -> Any:
+    """Workbooks, and tables with missing values, save whole numbers as 12.0."""
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15 else cell
+
+
+def listed(names: Iterable[Any], most: int = 12) -> str:
+    """The first of some names, short enough for a message."""
+    shown = [repr(str(name)[:60]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))
+
+
+def no_text_column(header: Iterable[Any], columns: Columns) -> str:
+    return (
+        f"no {columns.text_column!r} among the columns {listed(header)}. "
+        "Name the text's column with --text-column."
+    )
 
 
 def parse_text(row: Row, columns: Columns) -> str:
     column = find_column(row, columns.text_column)
     if column is None:
-        raise UserError(
-            f"no {columns.text_column!r} among the columns {list(row)}. "
-            "Name the text's column with --text-column."
-        )
+        raise UserError(no_text_column(row, columns))
     text = row[column]
-    if not isinstance(text, str):
-        if is_blank(text):
-            return ""
-        raise UserError(f"the text is {type(text).__name__}, not a string. Save it as a string.")
-    return checked_unicode(text)
-
-
-def checked_unicode(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
+    if isinstance(text, str):
+        check_length(text)
+        return "" if text[:1] == "#" and text in SPREADSHEET_ERRORS else checked_unicode(text)
+    if isinstance(text, list | tuple | Mapping | bytes):
         raise UserError(
-            f"character {error.start} of the text is half of a surrogate pair, as left by an "
-            "emoji cut in two. Remove it."
-        ) from None
+            f"the text is {type(text).__name__}, not a string. Save one string in each row "
+            "(in pandas, with orient='records')."
+        )
+    # A spreadsheet makes a number of a review that says only "10".
+    return "" if is_blank(text) else str(text)
+
+
+def checked_unicode(text: str, what: str = "the text") -> str:
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise UserError(
+                f"character {error.start} of {what} is half of a surrogate pair, as left by an "
+                "emoji cut in two. Remove it."
+            ) from None
     return text
 
 
 def parse_id(row: Row, columns: Columns, number: int) -> str | int:
     column = find_column(row, columns.id_column)
-    if column is None and "id_column" in columns.model_fields_set:
-        raise UserError(f"--id-column {columns.id_column!r} is not among {list(row)}.")
-    if column is None or is_blank(row[column]):
+    if column is None:
+        if columns.id_column != "id":
+            raise UserError(f"--id-column {columns.id_column!r} is not among {listed(row)}.")
         return number
     value = row[column]
+    if is_blank(value):
+        return number
+    if isinstance(value, str):
+        return checked_unicode(value, "the id")
+    value = whole_if_it_is(value)
     return value if isinstance(value, int) else str(value)
 
 
-def find_label_column(row: Row, columns: Columns) -> str | None:
-    names = [columns.label_column] if columns.label_column else ["labels", "label"]
-    return find_column(row, *names)
-
-
-def parse_labels(cell: Any, column: str, separator: str | None) -> tuple[str, ...]:
-    """The labels in a cell that holds a list, a list written out, or separated names."""
-    if isinstance(cell, str):
-        cell = _split_label_cell(cell.strip(), column, separator)
-    names = cell if isinstance(cell, list | tuple) else [cell]
-    labels = [_label_name(name) for name in names if not is_blank(name)]
-    if len(labels) > len(set(labels)) and set(labels) <= {"0", "1", "False", "True"}:
-        raise UserError(
-            "the labels are a list of 0s and 1s. List the names of the labels that apply, or give "
-            "each label a 0/1 column."
-        )
-    return tuple(sorted(set(labels)))
-
-
-def _split_label_cell(cell: str, column: str, separator: str | None) -> Any:
-    if separator == "none":
-        return [cell]
-    if cell.startswith("["):
-        return written_list(cell, example='["food", "price"]')
-    if separator:
-        return cell.split(separator)
-    found = LABEL_SEPARATORS.search(cell)
-    if found and column_key(column) != "labels":
-        raise UserError(
-            f"{cell!r} in column {column!r} could be one label or several. Pass "
-            f"--label-separator '{found.group()}' to split it, or --label-separator none."
-        )
-    return LABEL_SEPARATORS.split(cell)
-
-
-def written_list(cell: str, example: str) -> Any:
-    """Reads a list that was saved as JSON, or as Python prints it."""
-    try:
-        return json.loads(cell)
-    except ValueError:
-        pass
-    try:
-        # NumPy prints `['a' 'b']`, which Python would read as the one string 'ab'.
-        if not re.search(r"""['"]\s+['"]""", cell):
-            return ast.literal_eval(cell)
-    except (ValueError, SyntaxError):
-        pass
-    raise UserError(f"cannot read {cell[:60]!r} as a list. Write it like {example}.")
-
-
-def _label_name(name: Any) -> str:
-    if isinstance(name, float) and name.is_integer():
-        return str(int(name))
-    if isinstance(name, str | int | float):
-        return str(name).strip()
-    raise UserError(f"the label {name!r} is neither a name nor a number.")
-
-
-def parse_flag(cell: Any) -> bool | None:
-    """The value of a 0/1 cell, or None if it holds anything else."""
-    return FLAG_VALUES.get(str(cell).strip().lower())
+column_key = name_key

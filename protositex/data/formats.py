@@ -1,28 +1,30 @@
-"""Reads rows from JSON Lines, CSV, TSV and Parquet files."""
+"""Finds data files, and reads the rows of each format."""
 
-import csv
+import codecs
 import gzip
 import json
-from collections.abc import Iterator
+import logging
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, TextIO
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
-from protositex.data.documents import Columns, Row, column_key
+from protositex.data.documents import Columns, PlacedRow, Row, listed
+from protositex.data.exports import unwrapped
+from protositex.data.tables import Table, read_delimited
 from protositex.errors import UserError
 
-# A row, after the words that tell a user where it is.
-PlacedRow = tuple[str, Row]
+logger = logging.getLogger(__name__)
 
-SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".parquet")
+WORKBOOKS = (".xlsx", ".xlsm", ".xls")
+SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *WORKBOOKS)
 SPLIT_NAMES = {
     "train": ("train",),
     "validation": ("validation", "valid", "val", "dev"),
     "test": ("test",),
 }
-LONGEST_CELL = 2**31 - 1
 
 
 def format_of(path: Path) -> str:
@@ -35,116 +37,132 @@ def split_of(path: Path) -> str | None:
     return next((split for split, names in SPLIT_NAMES.items() if stem in names), None)
 
 
-def is_data_file(path: Path) -> bool:
-    return format_of(path) in SUFFIXES and not path.name.startswith(".")
+def data_among(paths: Iterable[Path]) -> list[Path]:
+    # Excel keeps a `~$` file beside each workbook that is open.
+    files = [p for p in paths if format_of(p) in SUFFIXES and not p.name.startswith((".", "~$"))]
+    return sorted(files)
 
 
 def data_files(folder: Path) -> list[Path]:
-    return sorted(filter(is_data_file, folder.iterdir()))
+    return data_among(folder.iterdir())
 
 
 def files_to_read(path: Path) -> list[Path]:
     """The file itself, or a folder's files in the order of their names."""
     if not path.exists():
         raise UserError(f"{path} does not exist. Check the path.")
-    files = data_files(path) if path.is_dir() else [path]
-    check_one_set(files, str(path))
-    return files
+    return one_set(data_files(path) if path.is_dir() else [path], str(path))
 
 
-def check_one_set(files: list[Path], place: str) -> None:
+def one_set(files: list[Path], place: str) -> list[Path]:
+    """Those of a folder's data files that are read as one."""
     if not files or format_of(files[0]) not in SUFFIXES:
         raise UserError(f"{place} holds no data that can be read. Use {', '.join(SUFFIXES)} files.")
     if len({split_of(file) for file in files} - {None}) > 1:
         raise UserError(f"{place} holds several splits. Name the file of one of them.")
+    # Beside files of another format, a .json file is usually a description of them.
+    kept = [file for file in files if format_of(file) != ".json"] or files
+    if aside := [file.name for file in files if file not in kept]:
+        logger.warning("In %s, among other formats, %s is not read.", place, listed(aside))
+    return kept
 
 
 def read_rows(path: Path, columns: Columns) -> Iterator[PlacedRow]:
     """Streams the rows of a file, or of a folder's files."""
     for file in files_to_read(path):
-        try:
-            yield from _read_file(file, columns)
-        except UnicodeError:
-            raise UserError(
-                f"{file} is not {columns.encoding.removesuffix('-sig')} text. Save it as UTF-8, "
-                "or name its encoding with --encoding (Excel often uses cp1252 or utf-16)."
-            ) from None
-        except (OSError, EOFError, LookupError, pa.ArrowException) as error:
-            raise UserError(f"{file}: cannot read it. {error}") from None
+        with open_table(file, columns) as table:
+            yield from table.rows
 
 
-def _read_file(path: Path, columns: Columns) -> Iterator[PlacedRow]:
-    if format_of(path) == ".parquet":
-        yield from _read_parquet(path)
-        return
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rt", encoding=columns.encoding, newline="") as file:
-        if format_of(path) in (".csv", ".tsv"):
-            yield from _read_table(path, file, columns)
-        else:
-            yield from _read_json_lines(path, file)
+@contextmanager
+def open_table(path: Path, columns: Columns) -> Iterator[Table]:
+    suffix = format_of(path)
+    if suffix in WORKBOOKS:
+        from protositex.data.workbooks import read_workbook
+
+        yield read_workbook(path, columns)
+    elif suffix == ".parquet":
+        yield _read_parquet(path)
+    else:
+        with _open_text(path, columns.encoding) as file:
+            if suffix in (".csv", ".tsv"):
+                yield read_delimited(str(path), file, columns)
+            else:
+                yield Table({}, _read_json(str(path), file, columns))
 
 
-def _read_parquet(path: Path) -> Iterator[PlacedRow]:
-    batches = pq.ParquetFile(path).iter_batches(batch_size=4096)
-    rows = (row for batch in batches for row in batch.to_pylist())
-    for number, row in enumerate(rows, 1):
-        yield f"{path}, row {number}", row
-
-
-def _read_json_lines(path: Path, file: TextIO) -> Iterator[PlacedRow]:
-    for number, line in enumerate(file, 1):
-        if not line.strip():
-            continue
-        place = f"{path}, line {number}"
-        try:
-            row = json.loads(line)
-        except json.JSONDecodeError as error:
-            raise UserError(
-                f"{place}: not JSON ({error.msg}, column {error.colno}). "
-                "Write one whole object on each line."
-            ) from None
-        if not isinstance(row, dict):
-            raise UserError(f'{place}: expected an object such as {{"text": "..."}}.')
-        yield place, row
-
-
-def _read_table(path: Path, file: TextIO, columns: Columns) -> Iterator[PlacedRow]:
-    csv.field_size_limit(LONGEST_CELL)
-    delimiter = _find_delimiter(file.readline(), path, columns)
-    file.seek(0)
-    style: Any = csv.QUOTE_MINIMAL if columns.quoting else csv.QUOTE_NONE
-    # Strict, because an unclosed quote would otherwise swallow the rows that follow it.
-    reader = csv.reader(file, delimiter=delimiter, quoting=style, strict=True)
-    quoting = (
-        'Put "quotes" around a cell that holds a separator or a quote, and double its quotes; '
-        "or pass --no-quoting if the file's quotes are just text."
-    )
-    line = 1
+@contextmanager
+def _open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
-        header = [name.strip() for name in next(reader, [])]
-        if repeated := [name for name in header if name and header.count(name) > 1]:
-            raise UserError(f"{path}: two columns are named {repeated[0]!r}. Rename one.")
-        line = reader.line_num + 1
-        for cells in reader:
-            place, line = f"{path}, line {line}", reader.line_num + 1
-            if any(cells[len(header) :]):
-                raise UserError(f"{place}: more cells than the header has columns. {quoting}")
-            if delimiter == "\t" and any("\t" in cell and "\n" in cell for cell in cells):
-                raise UserError(f"{place}: a quote seems to swallow the next rows. {quoting}")
-            # Spreadsheets leave rows of empty cells behind. In a lone column, one is a text.
-            if "".join(cells).strip() or len(header) == 1:
-                cells += [""] * (len(header) - len(cells))
-                yield place, {name: cell for name, cell in zip(header, cells, strict=False) if name}
-    except csv.Error as error:
-        raise UserError(f"{path}, line {line}: broken quotes ({error}). {quoting}") from None
+        codec = codecs.lookup(encoding).name
+    except LookupError:
+        raise UserError(f"there is no --encoding {encoding}. Try cp1252 or utf-16.") from None
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    style = {"encoding": "utf-8-sig" if codec == "utf-8" else codec, "newline": ""}
+    try:
+        with opener(path, "rt", **style) as file:
+            yield file
+    except UnicodeError:
+        # The error tells only where it is in a buffer.
+        with opener(path, "rt", encoding=codec, errors="replace") as file:
+            lines = enumerate(file if codec == "utf-8" else [], 1)
+            place = next((f"{path}, line {n}" for n, line in lines if "\ufffd" in line), path)
+        raise UserError(
+            f"{place}: not {encoding} text. Save the file as UTF-8, or name its encoding with "
+            "--encoding (Excel often uses cp1252 or utf-16)."
+        ) from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise UserError(f"{path}: cannot read it. {error}") from None
 
 
-def _find_delimiter(header: str, path: Path, columns: Columns) -> str:
-    """The delimiter under which the header has a text column; many locales use semicolons."""
-    candidates = "\t" if format_of(path) == ".tsv" else ",;\t"
-    for delimiter in candidates:
-        names = next(csv.reader([header], delimiter=delimiter), [])
-        if column_key(columns.text_column) in map(column_key, names):
-            return delimiter
-    return max(candidates, key=header.count)
+def _read_parquet(path: Path) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    @contextmanager
+    def reading() -> Iterator[None]:
+        try:
+            yield
+        except (OSError, pa.ArrowException) as error:
+            raise UserError(f"{path}: cannot read it. {error}") from None
+
+    def rows(place: str) -> Iterator[PlacedRow]:
+        with reading(), file:
+            batches = (batch.to_pylist() for batch in file.iter_batches(batch_size=4096))
+            for number, row in enumerate(chain.from_iterable(batches), 1):
+                yield f"{place} {number}", row
+
+    with reading():
+        file = pq.ParquetFile(path)
+    return Table({field.name: field.type for field in file.schema_arrow}, rows(f"{path}, row"))
+
+
+def _read_json(name: str, file: TextIO, columns: Columns) -> Iterator[PlacedRow]:
+    """An object on each line, or one array of them, whichever the file's name says."""
+    first = True
+    for number, line in enumerate(file, 1):
+        if line.isspace():
+            continue
+        if first and line.lstrip().startswith("["):
+            for item, value in enumerate(_parsed(line + file.read(), name, number), 1):
+                yield (place := f"{name}, item {item}"), _as_row(value, place, columns)
+            return
+        first, place = False, f"{name}, line {number}"
+        yield place, _as_row(_parsed(line, name, number), place, columns)
+
+
+def _parsed(text: str, name: str, line: int) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        line += text.rstrip().count("\n", 0, error.pos)
+        raise UserError(
+            f"{name}, line {line}: not JSON ({error.msg}, column {error.colno}). "
+            "Write one whole object on each line, or one array of objects."
+        ) from None
+
+
+def _as_row(value: Any, place: str, columns: Columns) -> Row:
+    if not isinstance(value, dict):
+        raise UserError(f'{place}: expected an object such as {{"text": "..."}}.')
+    return unwrapped(value, columns) if "data" in value else value

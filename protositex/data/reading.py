@@ -2,31 +2,36 @@
 
 import logging
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict
+from itertools import chain, islice
 from pathlib import Path
 
 from protositex.data.documents import (
     Columns,
     Document,
+    PlacedRow,
     Row,
-    find_column,
-    find_label_column,
+    Span,
     is_blank,
-    parse_flag,
     parse_id,
-    parse_labels,
     parse_text,
 )
-from protositex.data.formats import PlacedRow, read_rows
-from protositex.data.spans import parse_spans
+from protositex.data.exports import has_labels, marks_of, spans_cell, unwrapped
+from protositex.data.flag_columns import find_flag_columns, read_flags
+from protositex.data.formats import read_rows
+from protositex.data.label_cells import LabelCells, Labels
+from protositex.data.spans import agreeing, parse_spans
+from protositex.data.spelling import respelt
 from protositex.errors import UserError
 
 logger = logging.getLogger(__name__)
 
 # The `annotation` of a row whose spans an LLM chose.
 MODEL_LABELLED = "model-labelled"
+# Reading goes on past a bad row, so that one attempt shows what there is to mend.
+MOST_FAULTS = 10
+MOST_BAD_ROWS = 1000
 
 Source = str | os.PathLike[str] | Iterable[Document | Row]
 
@@ -37,118 +42,134 @@ def read_texts(
     """Streams documents for prediction: labels and spans are not looked at."""
     columns = columns or Columns()
     for number, (place, row) in enumerate(_rows(source, columns), first_number):
-        with errors_at(place):
-            document = Document(parse_id(row, columns, number), parse_text(row, columns))
-        yield document
+        yield text_of(place, row, columns, number)
 
 
-def read_documents(source: Source, columns: Columns | None = None) -> list[Document]:
-    """Reads labelled documents from a file, a folder of files, or rows in memory."""
-    columns = columns or Columns()
-    rows = list(_rows(source, columns))
-    name = source if isinstance(source, str | os.PathLike) else "the documents"
-    flag_columns = find_flag_columns(rows, columns)
-    documents = []
-    for number, (place, row) in enumerate(rows, 1):
-        with errors_at(place):
-            text = parse_text(row, columns)
-            labels = row_labels(row, columns, flag_columns)
-            if labels is not None:
-                spans = parse_spans(row, text, labels)
-                documents.append(Document(parse_id(row, columns, number), text, labels, spans))
-    if skipped := len(rows) - len(documents):
-        logger.warning("Left out %d rows of %s that are not labelled.", skipped, name)
-    if marked := sum(row.get("annotation") == MODEL_LABELLED for _, row in rows):
-        logger.warning(
-            "The spans of %d rows of %s are model-labelled. Any measure against them is of "
-            "agreement with that LLM.",
-            *(marked, name),
-        )
-    if not documents:
-        raise UserError(f"{name}: no labelled rows. Each needs a text and its labels.")
-    return documents
-
-
-def _rows(source: Source, columns: Columns) -> Iterator[PlacedRow]:
-    if isinstance(source, str | os.PathLike):
-        yield from read_rows(Path(source), columns)
-        return
-    for number, item in enumerate(source, 1):
-        row = asdict(item) if isinstance(item, Document) else item
-        if not isinstance(row, Mapping):
-            raise UserError(
-                f"document {number} is a {type(row).__name__}. Pass Documents or dictionaries "
-                "with `text` and `labels`; for a DataFrame, pass frame.to_dict('records')."
-            )
-        # pandas hands over lists as NumPy arrays, and numbers as NumPy scalars.
-        plain = {
-            key: cell.tolist() if hasattr(cell, "tolist") else cell for key, cell in row.items()
-        }
-        yield f"document {number}", plain
-
-
-@contextmanager
-def errors_at(place: str) -> Iterator[None]:
+def text_of(place: str, row: Row, columns: Columns, number: int) -> Document:
     try:
-        yield
+        return Document(parse_id(row, columns, number), parse_text(row, columns))
     except UserError as error:
         raise UserError(f"{place}: {error}") from None
 
 
-def find_flag_columns(rows: Sequence[PlacedRow], columns: Columns) -> list[str]:
-    """The 0/1 columns that stand for labels, when no column holds the labels themselves."""
-    if not rows or any(find_label_column(row, columns) for _, row in rows):
-        return []
-    place, first = rows[0]
-    if columns.label_column:
-        named = [find_column(first, name) for name in columns.label_column.split(",")]
-        if all(named):
-            return [name for name in named if name]
-    taken = {find_column(first, name) for name in (columns.text_column, columns.id_column, "spans")}
-    names = dict.fromkeys(name for _, row in rows for name in row if name not in taken)
-    flags = []
-    for name in names:
-        cells = [row[name] for _, row in rows if not is_blank(row.get(name))]
-        # A column that is nearly all 0/1 is a label with a typo, to be reported and not dropped.
-        if sum(parse_flag(cell) is not None for cell in cells) > 0.9 * len(cells):
-            flags.append(name)
-    others = [name for name in names if name not in flags]
-    # One 0/1 column among others is as likely to be a `verified` as to be the label.
-    if columns.label_column or not flags or (len(flags) == 1 and others):
-        with errors_at(place):
-            parse_text(first, columns)
-        raise UserError(
-            f"{place}: no {columns.label_column or 'labels'!r} among the columns {list(first)}. "
-            "Name the labels' column with --label-column, or give each label a 0/1 column."
-        )
-    if others:
+def read_documents(
+    source: Source, columns: Columns | None = None, known_labels: Collection[str] = ()
+) -> list[Document]:
+    """Reads labelled documents from a file, a folder of files, or rows in memory.
+
+    A label that differs from one of `known_labels` only in case or spacing is read as that one.
+    """
+    name = source if isinstance(source, str | os.PathLike) else "the documents"
+    rows = LabelledRows(source, columns or Columns())
+    documents = [document for document in rows if document]
+    if skipped := rows.count - len(documents):
+        logger.warning("Left out %d rows of %s that are not labelled.", skipped, name)
+    if rows.model_labelled:
         logger.warning(
-            "Reading labels from the 0/1 columns %s, and not from %s. See --label-column.",
-            ", ".join(flags),
-            ", ".join(others),
+            "The spans of %d rows of %s are model-labelled. Any measure against them is of "
+            "agreement with that LLM.",
+            *(rows.model_labelled, name),
         )
-    return flags
+    if not documents:
+        raise UserError(f"{name}: no labelled rows. Each needs a text and its labels.")
+    return respelt(documents, known_labels)
 
 
-def row_labels(row: Row, columns: Columns, flag_columns: list[str]) -> tuple[str, ...] | None:
-    """The row's labels, or None for a row to leave out."""
-    if flag_columns:
-        blank = any(is_blank(row.get(name)) for name in flag_columns)
-        labels = tuple(sorted(name for name in flag_columns if _is_set(row, name)))
-    else:
-        column = find_label_column(row, columns)
-        blank = column is None or is_blank(row[column])
-        labels = parse_labels(row[column], column, columns.label_separator) if column else ()
-    if blank and columns.blank_labels is None:
+class LabelledRows:
+    """Streams a document for each row, or None for one that is not labelled.
+
+    Faults are raised at the end, when all of them are known.
+    """
+
+    def __init__(self, source: Source, columns: Columns) -> None:
+        self.source = source if isinstance(source, str | os.PathLike) else list(source)
+        self.columns = columns
+        self.cells = LabelCells(columns.label_separator)
+        self.flag_columns: list[str] = []
+        self.count = self.model_labelled = 0
+
+    def __iter__(self) -> Iterator[Document | None]:
+        rows = _rows(self.source, self.columns)
+        first = list(islice(rows, 1))
+        if first and not has_labels(first[0][1], self.columns):
+            self.flag_columns = find_flag_columns(_rows(self.source, self.columns), self.columns)
+        faults: dict[str, list[str]] = {}
+        for self.count, (place, row) in enumerate(chain(first, rows), 1):
+            self.model_labelled += row.get("annotation") == MODEL_LABELLED
+            try:
+                yield self._document(place, row)
+            except UserError as error:
+                places = faults.setdefault(str(error), [])
+                places.append(place)
+                if len(faults) == MOST_FAULTS or len(places) == MOST_BAD_ROWS:
+                    raise UserError(f"{_described(faults)}\nThere may be more.") from None
+        if faults:
+            raise UserError(_described(faults))
+        self.cells.check_separators()
+
+    def _document(self, place: str, row: Row) -> Document | None:
+        columns = self.columns
+        text = parse_text(row, columns)
+        try:
+            labels, spans, blank = self._marks(place, row, text)
+        except UserError:
+            # A row of totals has no text, and its sums are no labels.
+            if is_blank(text):
+                return None
+            raise
+        if labels is None or (blank and (columns.blank_labels == "skip" or is_blank(text))):
+            return None
+        if blank and columns.blank_labels is None:
+            raise UserError(
+                "a label cell is blank or missing. Pass --blank-labels none if that means the "
+                "label does not apply, or --blank-labels skip if such rows are not labelled yet."
+            )
+        spans = agreeing(spans, labels) if spans else ()
+        return Document(parse_id(row, columns, self.count), text, labels, spans)
+
+    def _marks(
+        self, place: str, row: Row, text: str
+    ) -> tuple[Labels | None, tuple[Span, ...], bool]:
+        """The labels, the spans, and whether a label cell is blank."""
+        if self.flag_columns:
+            labels, blank = read_flags(row, self.flag_columns)
+            return labels, parse_spans(spans_cell(row), text, self.columns.offsets, False), blank
+        if (marks := marks_of(row, self.columns)) is None:
+            return None, (), True
+        column, cell, entries, exported = marks
+        labels = self.cells.labels(cell, column, place)
+        spans = parse_spans(entries, text, self.columns.offsets, exported) if entries else ()
+        if exported and not labels:
+            labels = tuple(sorted({label for span in spans for label in span.labels}))
+        return labels, spans, not labels and is_blank(cell)
+
+
+def _described(faults: dict[str, list[str]]) -> str:
+    return "\n".join(
+        f"{first}{f' and {len(others):,} more rows' if others else ''}: {fault}"
+        for fault, (first, *others) in faults.items()
+    )
+
+
+def _rows(source: Source, columns: Columns) -> Iterator[PlacedRow]:
+    if isinstance(source, str | os.PathLike):
+        return read_rows(Path(source), columns)
+    return (
+        (f"document {number}", _as_row(item, number, columns))
+        for number, item in enumerate(source, 1)
+    )
+
+
+def _as_row(item: Document | Row, number: int, columns: Columns) -> Row:
+    if isinstance(item, Document):
+        spans = [asdict(span) for span in item.spans]
+        labels = item.labels if isinstance(item.labels, str) else list(item.labels)
+        return {"id": item.id, "text": item.text, "labels": labels, "spans": spans}
+    if not isinstance(item, Mapping):
         raise UserError(
-            "a label cell is blank or missing. Pass --blank-labels none if that means the label "
-            "does not apply, or --blank-labels skip if such rows are not labelled yet."
+            f"document {number} is a {type(item).__name__}. Pass Documents or dictionaries "
+            "with `text` and `labels`; for a DataFrame, pass frame.to_dict('records')."
         )
-    return None if blank and columns.blank_labels == "skip" else labels
-
-
-def _is_set(row: Row, column: str) -> bool:
-    flag = False if is_blank(row.get(column)) else parse_flag(row[column])
-    if flag is None:
-        raise UserError(f"column {column!r} holds {row[column]!r}. Write 0 or 1.")
-    return flag
+    # pandas hands over lists as NumPy arrays, and numbers as NumPy scalars.
+    plain = {str(k): cell.tolist() if hasattr(cell, "tolist") else cell for k, cell in item.items()}
+    return unwrapped(plain, columns)

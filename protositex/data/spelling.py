@@ -1,0 +1,56 @@
+"""Makes one label of those that differ only in case or spacing."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from protositex.data.documents import Document, name_key
+from protositex.data.label_cells import Labels, without_point
+
+logger = logging.getLogger(__name__)
+
+MOST_NAMED = 10
+
+
+def count_labels(documents: Iterable[Document]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for labels, count in Counter(document.labels for document in documents).items():
+        for label in labels:
+            counts[label] += count
+    return counts
+
+
+def respelt(documents: Sequence[Document], known: Collection[str] = ()) -> list[Document]:
+    """Each label as `known` spells it, such as a model's labels, or else as it most often is."""
+    counts, exact = count_labels(documents), set(known)
+    spelling: dict[str, str] = {}
+    for label in [*known, *(label for label, _ in counts.most_common())]:
+        spelling.setdefault(_key(label), label)
+    changes = {
+        old: new for old in counts if old not in exact and (new := spelling[_key(old)]) != old
+    }
+    if not changes:
+        return list(documents)
+    named = [f"{old!r} as {new!r}" for old, new in changes.items()]
+    more = f", and {len(named) - MOST_NAMED:,} more" * (len(named) > MOST_NAMED)
+    logger.warning("Reading the label %s%s.", ", ".join(named[:MOST_NAMED]), more)
+
+    def changed(labels: Labels) -> Labels:
+        return tuple(sorted({changes.get(label, label) for label in labels}))
+
+    return [
+        document
+        if changes.keys().isdisjoint(document.labels)
+        else replace(
+            document,
+            labels=changed(document.labels),
+            spans=tuple(replace(span, labels=changed(span.labels)) for span in document.spans),
+        )
+        for document in documents
+    ]
+
+
+def _key(label: str) -> str:
+    """A model may spell as `1.0` what is read as `1`."""
+    return name_key(without_point(label))
