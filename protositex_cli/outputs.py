@@ -1,10 +1,10 @@
 """Checks where a command is told to write, before it does any work."""
 
 from collections.abc import Iterable
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from protositex.errors import UserError
-from protositex.places import Place
+from protositex.places import Place, check_apart
 from tracking.locations import place_of
 
 
@@ -22,15 +22,13 @@ def model_output(location: str, inputs: Iterable[str | None], overwrite: bool) -
     from protositex.training.run_folder import holds_model
 
     out = place_of(location)
-    target = PurePath(str(out))
     for given in filter(None, inputs):
         if given.startswith("models:/"):
             continue
         place = place_of(given)
         # A run's `model` may be a link to somewhere else.
-        for path in (PurePath(str(one)) for one in (place, place_of(str(place / "model")))):
-            if target.is_relative_to(path) or path.is_relative_to(target):
-                raise UserError(f"--out {out} would write over, or into, {given}. Choose another.")
+        for source in (place, place_of(str(place / "model"))):
+            check_apart(out, source)
     if holds_model(out):
         if not overwrite:
             raise UserError(f"{out} holds a model. Pass --overwrite to replace it.")

@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import logging
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
@@ -14,12 +13,11 @@ from protositex.data.reading import text_of
 from protositex.data.tables import Table
 from protositex.errors import UserError
 from protositex_cli import batch, options
+from protositex_cli.terminal import counted, make_console, printable, show_log_messages
 from ray_jobs import files
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier, Thresholds
-
-logger = logging.getLogger(__name__)
 
 TEXT_FIELDS = ("text_column", "id_column", "sheet", "encoding", "quoting")
 
@@ -96,8 +94,6 @@ def run(
     show: Callable[["Classifier", Iterable[Any]], None] | None = None,
 ) -> None:
     """Without --out, `show` prints the records, if they are not to be JSON."""
-    from protositex_cli.terminal import counted, make_console, show_log_messages
-
     show_log_messages(make_console(stderr=True))
     if arguments.workers:
         batch.check_arguments(arguments)
@@ -132,7 +128,7 @@ def run(
 
 def _warn_if_empty(source: Input, found: object) -> None:
     if not found:
-        logger.warning("%s has no rows.", source.name)
+        make_console(stderr=True).print(printable(f"{source.name} has no rows."), soft_wrap=True)
 
 
 def _table_writer(

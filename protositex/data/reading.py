@@ -146,7 +146,7 @@ class LabelledRows:
 
 def _described(faults: dict[str, list[str]]) -> str:
     return "\n".join(
-        f"{first}{f' and {len(others):,} more rows' if others else ''}: {fault}"
+        f"{first}{f' and {len(others):,} more' if others else ''}: {fault}"
         for fault, (first, *others) in faults.items()
     )
 
