@@ -57,6 +57,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
+def add_trust(parser: argparse.ArgumentParser, default: object = False) -> None:
+    parser.add_argument(
+        "--trust-remote-code",
+        action="store_true",
+        default=default,
+        help="let an encoder run code of its own",
+    )
+
+
 def _flags_of(parser: argparse.ArgumentParser) -> list[str]:
     """With those of its actions, such as `registry promote`."""
     flags = list(parser._option_string_actions)
@@ -77,11 +86,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
         if argv[:1] == [name]:
             module = import_module(f"protositex_cli.{name}")
             module.add_arguments(command)
-            command.add_argument(
-                "--trust-remote-code",
-                action="store_true",
-                help="let an encoder run code of its own",
-            )
+            add_trust(command)
             command.set_defaults(run=module.run)
             flags = _flags_of(command)
     arguments, unknown = parser.parse_known_args(argv)

@@ -148,6 +148,3 @@ def parse_id(row: Row, columns: Columns, number: int) -> str | int:
         return checked_unicode(value, "the id")
     value = whole_if_it_is(value)
     return value if isinstance(value, int) else str(value)
-
-
-column_key = name_key
