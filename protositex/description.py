@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from protositex.editing.record import EditRecord
 from protositex.errors import UserError
 from protositex.explain.prototypes import Prototype
+from protositex.places import Place
 from protositex.storage import read_json
 
 FORMAT_VERSION = 2
@@ -18,8 +19,8 @@ SEEN = "seen.safetensors"
 EDITS = "edits.json"
 
 
-def is_model(path: Path) -> bool:
-    return (path / DESCRIPTION).is_file() and (path / HEAD).is_file()
+def is_model(folder: Path | Place) -> bool:
+    return all((folder / name).exists() for name in (DESCRIPTION, HEAD))
 
 
 def check_replaceable(path: Path) -> None:

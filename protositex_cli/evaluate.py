@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from protositex.data.reading import read_documents
+    from protositex.data.spelling import respelt
     from protositex.evaluation.evaluate import evaluate
     from protositex_cli.terminal import make_console, show_log_messages
     from protositex_cli.views import measures_view
@@ -62,6 +63,7 @@ def run(arguments: argparse.Namespace) -> None:
     gold = read_documents(local_path(arguments.file), columns)
     training = read_documents(local_path(arguments.training), columns) if arguments.training else []
     classifier, thresholds = options.load_model(arguments)
+    gold, training = (respelt(own, classifier.labels) for own in (gold, training))
     cutoffs, evidence = classifier.cutoffs(thresholds), not arguments.no_evidence
     if arguments.plot and not (classifier.spec.pair and evidence):
         raise UserError("--plot needs the links of a pair model. Leave it, or --no-evidence, out.")

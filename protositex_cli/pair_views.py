@@ -32,7 +32,7 @@ def links_view(record: PairExplanation) -> RenderableType:
                 text.stylize("underline green", link["start"], link["end"])
     for one in record["reproduced"]:
         choice = printable(f"{one['label']} rather than {one['versus']}: ")
-        style = "" if one["magnitude"] or one["concentration"] else "yellow"
+        style = "" if one["magnitude"] else "yellow"
         lines.append(Text.assemble((choice, "bold"), (verdict(one), style)))
     return Group(text, Padding(Group(*lines), (0, 0, 0, 2), expand=False))
 

@@ -28,7 +28,7 @@ class Reading:
     places: Tensor
     """By row as given: its place in the rectangles."""
     tokens: Tensor
-    """By token, shortest row first: its side, whether it is in a word, and where that word begins."""
+    """By token, shortest row first: its side, whether it is in a word, and where that begins."""
     attention: list[Tensor]
     """For each rectangle, `[rows, from, to]`: the mean over layers and heads."""
 

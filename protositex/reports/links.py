@@ -47,7 +47,7 @@ def _document(record: PairExplanation, gold: Sequence[str] | None) -> dict[str, 
             {
                 "label": one["label"],
                 "versus": one["versus"],
-                "reproduced": one["magnitude"] or one["concentration"],
+                "reproduced": one["magnitude"],
                 "verdict": verdict(one),
             }
             for one in record["reproduced"]
