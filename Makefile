@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint
+.PHONY: demo test test-gpu lint
 
 demo: $(INSTALLED)
 	$(BIN)/protositex train examples/reviews --out runs/demo \
@@ -12,6 +12,9 @@ demo: $(INSTALLED)
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest gpu_tests
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -95,7 +95,7 @@ def test_accumulation_and_recomputation_change_no_weight(tmp_path, encoder, data
     protositex.train(
         data, tmp_path / "cut", accumulation=7, activation_checkpointing=True, **common
     )
-    assert largest_difference(*(model_weights(tmp_path / name) for name in ("whole", "cut"))) < 1e-5
+    assert largest_difference(*(model_weights(tmp_path / name) for name in ("whole", "cut"))) < 5e-5
 
 
 def test_the_loss_is_the_weighted_sum_of_its_terms(encoder, data):

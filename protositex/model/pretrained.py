@@ -55,6 +55,8 @@ def load_encoder(
             trust_remote_code=remote_code_is_trusted(),
             use_safetensors=only_safetensors or None,
             output_loading_info=True,
+            # By default, Transformers would fetch GPU kernels from the hub, and run them.
+            use_kernels=False,
         )
     if transformer.config.is_encoder_decoder:
         raise UserError(f"{source} is an encoder-decoder. Name a text encoder with --encoder.")

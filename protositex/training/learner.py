@@ -29,8 +29,7 @@ from protositex.model.attention_head import AttentionHead
 from protositex.model.clustering_loss import clustering_terms
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import ClauseEncoder, default_device
-from protositex.model.losses import level_counts, level_sums, theme_count, theme_sum
-from protositex.model.nearest_head import NearestHead
+from protositex.model.losses import level_counts, level_sums, term_counts, term_sums
 from protositex.model.pretrained import load_encoder
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.spec import build_head
@@ -227,17 +226,12 @@ class Learner:
         return batches
 
     def _counts(self, batch: _MicroBatch) -> Tensor:
-        levels = level_counts(self.head, batch.targets, batch.layout)
-        return torch.cat([levels, theme_count(batch.themes, batch.layout)[None]])
+        return term_counts(self.head, batch.targets, batch.layout, batch.themes)
 
     def _shares(self, batch: _MicroBatch, counts: Tensor, vectors: Tensor) -> Tensor:
-        head = self.head
-        scores = head(vectors, batch.layout)
-        levels = level_sums(head, scores, batch.targets, batch.layout)
-        theme = levels.new_zeros(())
-        if isinstance(head, NearestHead):
-            theme = theme_sum(head, vectors, scores, batch.targets, batch.layout, batch.themes)
-        return torch.cat([levels, theme[None]]) / counts.clamp(min=1)
+        scores = self.head(vectors, batch.layout)
+        sums = term_sums(self.head, scores, batch.targets, batch.layout, batch.themes)
+        return sums / counts.clamp(min=1)
 
 
 def _step(

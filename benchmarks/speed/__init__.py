@@ -1,0 +1,1 @@
+"""Times training and prediction beside what users would run instead."""
