@@ -91,8 +91,8 @@ class Classifier:
 
         Exemplar agreement needs the documents that the model was trained on, as `training`.
         """
-        gold = read_documents(documents, columns)
-        sources = read_documents(training, columns) if training else []
+        gold = read_documents(documents, columns, self.labels)
+        sources = read_documents(training, columns, self.labels) if training else []
         return evaluate(self, gold, self.cutoffs(thresholds), evidence, sources)
 
     def stream_predictions(

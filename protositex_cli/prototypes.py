@@ -8,7 +8,6 @@ from pathlib import Path
 from protositex.data.documents import Columns
 from protositex.errors import UserError
 from protositex_cli import options
-from protositex_cli.outputs import output_suffix
 from tracking.locations import local_model, local_path
 
 
@@ -31,12 +30,12 @@ def run(arguments: argparse.Namespace) -> None:
     from protositex_cli.views import prototype_view
     from ray_jobs.files import write_whole
 
-    suffix = arguments.out and output_suffix(arguments.out, ".json", ".html")
+    suffix = options.check_output(arguments.out, (".json", ".html"), None)
     if arguments.data and suffix != ".html":
         raise UserError("--data adds to the page only. Pass --out with a name that ends in .html.")
     show_log_messages(make_console(stderr=True))
     folder = find_model(local_model(arguments.model))
-    options.check_output(arguments.out, suffix, folder)
+    options.check_output(arguments.out, (".json", ".html"), folder)
     read_description(folder)  # Refuses a newer format.
     prototypes = read_prototypes(folder)
     if not prototypes:
@@ -66,5 +65,6 @@ def _page(arguments: argparse.Namespace, folder: Path) -> str:
     classifier = load(folder)
     # The model's keys put each row on the side that it was on in training.
     columns = Columns(**options.given_fields(arguments, Columns))
-    splits = read_splits(local_path(arguments.data), columns, seed=0, seen=classifier.seen)
+    data = local_path(arguments.data)
+    splits = read_splits(data, columns, 0, seen=classifier.seen, known_labels=classifier.labels)
     return measured_gallery_page(classifier, splits.train, splits.validation)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from protositex.data.segment import has_content
-from protositex.data.splits import Splits, read_splits
+from protositex.data.splits import Splits
 from protositex.evaluation.names import shortfalls
 from protositex.explain.privacy import is_shareable
 from protositex.folder import load
@@ -19,7 +19,7 @@ from protositex.training.events import Event, Notice, Report
 from protositex.training.faults import outlasting_outages
 from protositex.training.job import Job
 from protositex.training.loop import fit
-from protositex.training.prepare import Preparer
+from protositex.training.prepare import Preparer, splits_for
 from protositex.training.run_folder import Consent, claim
 from protositex.training.source import open_source
 from protositex_cli.progress import TrainingDisplay, divert_output
@@ -54,8 +54,7 @@ def preparing(
     show_log_messages(make_console(stderr=True))
     root = place_of(arguments.out)
     source = open_source(local_model(config.start_from)) if config.start_from else None
-    seen = source.seen if source else None
-    splits = read_splits(local_path(arguments.data), config, config.seed, seen=seen)
+    splits = splits_for(local_path(arguments.data), config, source)
     with ExitStack() as stack:
         folder = stack.enter_context(claim(root))
         cluster = stack.enter_context(connect()) if cluster_was_named() else None

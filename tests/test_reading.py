@@ -146,8 +146,8 @@ def test_splits_are_never_read_as_one(data):
 
 
 def test_validation_labels_spelt_otherwise_stop_the_run():
-    with pytest.raises(UserError, match=r"'Food'.*'food'"):
-        read_splits(ROWS, Columns(), 0, validation=[{"text": "new", "labels": ["Food"]}])
+    with pytest.raises(UserError, match=r"'Meal'.*'food'"):
+        read_splits(ROWS, Columns(), 0, validation=[{"text": "new", "labels": ["Meal"]}])
 
 
 def test_a_split_may_be_a_folder_of_files(tmp_path):
@@ -163,15 +163,26 @@ def test_a_split_may_be_a_folder_of_files(tmp_path):
 def test_drawn_validation_is_stratified_and_leaves_scarce_labels_in_training():
     sizes = {"common": 200, "fair": 40, "five": 5, "one": 1}
     documents = [Document(n, "", (label,)) for label, size in sizes.items() for n in range(size)]
-    train, validation = draw_validation(documents, seed=0)
-    assert len(train) + len(validation) == len(documents)
-    drawn = [one.labels[0] for one in validation]
+    drawn = [documents[at].labels[0] for at in draw_validation(documents, seed=0).nonzero()[0]]
     assert {label: drawn.count(label) for label in sizes} == {
         "common": 30,
         "fair": 6,
         "five": 0,
         "one": 0,
     }
+
+
+def test_validation_keeps_one_row_of_each_text_that_no_other_split_has(tmp_path, caplog):
+    texts = {"train": ["a b"], "validation": ["A  b", "new", "New", "held"], "test": ["held"]}
+    for split, own in texts.items():
+        write_jsonl(tmp_path / f"{split}.jsonl", [{"text": text, "labels": ["x"]} for text in own])
+    splits = read_splits(tmp_path, Columns(), seed=0)
+    assert [[one.text for one in own] for own in vars(splits).values()] == [
+        ["a b"],
+        ["new"],
+        ["held"],
+    ]
+    assert "Left out 3 validation rows" in caplog.text
 
 
 def test_the_fingerprint_follows_the_documents():

@@ -6,16 +6,18 @@ import logging
 import os
 import random
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from protositex.data.checking import Checked, read_checked
 from protositex.data.documents import Columns, Document
-from protositex.data.formats import SPLIT_NAMES, data_files, split_of
-from protositex.data.reading import Source, read_documents
-from protositex.data.seen import Seen, text_keys
+from protositex.data.formats import SPLIT_NAMES, data_files, format_of, split_of
+from protositex.data.reading import Source
+from protositex.data.seen import Seen
 from protositex.data.segment import has_content
 from protositex.errors import UserError
 
@@ -43,44 +45,51 @@ class Splits:
         return digest.hexdigest()
 
 
+@dataclass(frozen=True)
+class _Rows:
+    documents: list[Document]
+    keys: np.ndarray
+
+    def where(self, wanted: np.ndarray) -> "_Rows":
+        return _Rows(list(compress(self.documents, wanted.tolist())), self.keys[wanted])
+
+
 def read_splits(
     data: Source,
     columns: Columns,
     seed: int,
     validation: Source | None = None,
     seen: Seen | None = None,
+    known_labels: Collection[str] = (),
 ) -> Splits:
-    """`seen` is that of a model that training starts from."""
+    """`seen` and `known_labels` are those of a model that training starts from."""
     sources = find_splits(data)
     if validation is not None:
         sources["validation"] = validation
-    found = {name: read_documents(source, columns) for name, source in sources.items()}
-    train = [document for document in found["train"] if has_content(document.text)]
-    if not train:
+    return make_splits(read_checked(sources, columns, known_labels), seed, seen)
+
+
+def make_splits(checked: Checked, seed: int, seen: Seen | None = None) -> Splits:
+    """The rows that a run uses, of those that were read."""
+    given = {split: _Rows(own, checked.keys[split]) for split, own in checked.documents.items()}
+    written = np.fromiter((has_content(one.text) for one in given["train"].documents), bool)
+    if not written.any():
         raise UserError("every training text is blank. Check --text-column.")
-    if blank := len(found["train"]) - len(train):
+    if blank := np.count_nonzero(~written):
         logger.warning("Left out %d training rows that have no text.", blank)
-    held_out = found.get("validation")
+    train, held_out = given["train"].where(written), given.get("validation")
+    elsewhere = [given["test"].keys] if "test" in given else []
     if held_out is None:
-        train, held_out = _draw_again(train, seed, seen) if seen else draw_validation(train, seed)
-        seen = None
-    splits = Splits(train, _unseen_in_training(held_out, train, seen), found.get("test", []))
-    _check_held_out_labels(splits)
-    return splits
-
-
-def _check_held_out_labels(splits: Splits) -> None:
-    train, validation, test = (
-        {label for document in split for label in document.labels}
-        for split in vars(splits).values()
+        drawn = _draw_again(train, seed, seen) if seen else draw_validation(train.documents, seed)
+        train, held_out = train.where(~drawn), train.where(drawn)
+    elif seen:
+        elsewhere.append(seen["train"])
+    validation = _new_texts(held_out, np.concatenate([train.keys, *elsewhere]))
+    return Splits(
+        train.documents,
+        validation or held_out.documents or train.documents[:MOST_DRAWN],
+        checked.documents.get("test", []),
     )
-    if train and validation and not train & validation:
-        raise UserError(
-            f"validation has labels such as {min(validation)!r}, and training has others, such as "
-            f"{min(train)!r}. Spell them alike."
-        )
-    if unseen := sorted((validation | test) - train):
-        logger.warning("Never in training, and so never predicted: %s", ", ".join(unseen))
 
 
 def find_splits(data: Source) -> dict[str, Source]:
@@ -100,69 +109,61 @@ def find_splits(data: Source) -> dict[str, Source]:
             sources[split] = matches[0]
     if "train" not in sources:
         raise UserError(
-            f"{folder} has no training split. Add train.jsonl (or .csv, .tsv, .parquet, or a "
+            f"{folder} has no training split. Add train.jsonl (or .csv, .xlsx, .parquet, or a "
             "folder named train), or pass the file itself."
         )
-    if unused := [path.name for path in data_files(folder) if split_of(path) is None]:
+    # A .json file beside the splits is usually a description of them.
+    others = [path for path in data_files(folder) if format_of(path) != ".json"]
+    if unused := [path.name for path in others if split_of(path) is None]:
         logger.warning(
             "Not named train, validation or test, and so not read: %s", ", ".join(unused)
         )
     return sources
 
 
-def draw_validation(documents: list[Document], seed: int) -> tuple[list[Document], list[Document]]:
-    """Holds out a share of each stratum, rounded down so that scarce labels stay in training."""
+def draw_validation(documents: list[Document], seed: int) -> np.ndarray:
+    """Marks a share of each stratum, rounded down so that scarce labels stay in training."""
     counts = Counter(label for document in documents for label in document.labels)
     strata: dict[str, list[int]] = defaultdict(list)
     for index, document in enumerate(documents):
         strata[min(document.labels, key=counts.__getitem__, default="")].append(index)
     share = min(VALIDATION_SHARE, MOST_DRAWN / len(documents))
     generator = random.Random(seed)
-    drawn: set[int] = set()
+    drawn = np.zeros(len(documents), bool)
     for members in strata.values():
-        drawn.update(generator.sample(members, int(share * len(members))))
-    logger.info("Drew %d of %d documents for validation.", len(drawn), len(documents))
-    return (
-        [document for index, document in enumerate(documents) if index not in drawn],
-        [documents[index] for index in sorted(drawn)],
-    )
+        drawn[generator.sample(members, int(share * len(members)))] = True
+    logger.info("Drew %d of %d documents for validation.", drawn.sum(), len(documents))
+    return drawn
 
 
-def _draw_again(
-    documents: list[Document], seed: int, seen: Seen
-) -> tuple[list[Document], list[Document]]:
+def _draw_again(rows: _Rows, seed: int, seen: Seen) -> np.ndarray:
     """Each row that the earlier model had stays on its side, and only new rows are drawn from."""
-    trained, judged = (_among(documents, seen[split]) for split in ("train", "validation"))
-    new = list(compress(documents, ~trained & ~judged))
-    train, held_out = draw_validation(new, seed) if new else ([], [])
-    train += compress(documents, trained)
-    held_out += compress(documents, judged & ~trained)
-    if train and 3 * len(held_out) >= min(VALIDATION_SHARE * len(documents), MOST_DRAWN):
-        return train, held_out
+    trained, judged = (np.isin(rows.keys, seen[split]) for split in ("train", "validation"))
+    drawn, new = judged & ~trained, ~judged & ~trained
+    if new.any():
+        drawn[new] = draw_validation(rows.where(new).documents, seed)
+    if not drawn.all() and 3 * drawn.sum() >= min(VALIDATION_SHARE * len(drawn), MOST_DRAWN):
+        return np.asarray(drawn)
     logger.warning(
-        "The model was trained on nearly all these rows, so validation scores will "
-        "be too high. Pass a folder with a validation file of other texts."
+        "The model was trained on nearly all these rows, so validation scores will be too high. "
+        "Pass a folder with a validation file of other texts."
     )
-    return draw_validation(documents, seed)
+    return draw_validation(rows.documents, seed)
 
 
-def _among(documents: list[Document], keys: np.ndarray) -> np.ndarray:
-    return np.isin(text_keys(document.text for document in documents), keys)
-
-
-def _unseen_in_training(
-    validation: list[Document], train: list[Document], seen: Seen | None
-) -> list[Document]:
-    texts = {document.text for document in train}
-    unseen = [document for document in validation if document.text not in texts]
-    if seen:
-        unseen = list(compress(unseen, ~_among(unseen, seen["train"])))
-    if not unseen:
+def _new_texts(validation: _Rows, elsewhere: np.ndarray) -> list[Document]:
+    """The first row of each text that is in neither training nor test."""
+    first = np.zeros(len(validation.keys), bool)
+    first[np.unique(validation.keys, return_index=True)[1]] = True
+    kept = validation.where(first & ~np.isin(validation.keys, elsewhere)).documents
+    if not kept:
         logger.warning(
-            "No validation text is new to training, so validation scores will be too high. "
+            "No validation text is new to training and test, so scores will be too high. "
             "Add more documents, or a validation file of other texts."
         )
-        return validation or train[:MOST_DRAWN]
-    if shared := len(validation) - len(unseen):
-        logger.warning("Left out %d validation rows whose text is also in training.", shared)
-    return unseen
+    elif shared := len(validation.keys) - len(kept):
+        logger.warning(
+            "Left out %d validation rows whose text is repeated, or also in training or test.",
+            shared,
+        )
+    return kept

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
-from sklearn import metrics
 
 from protositex.data.batches import label_matrix
 
@@ -39,6 +38,9 @@ def measure(
     scores: np.ndarray | None = None,
 ) -> Measures:
     """`scores`, the probabilities behind the decisions, add the calibration error."""
+    # Imported on use: it takes a second, which a prediction need not wait for.
+    from sklearn import metrics
+
     unseen = sorted({label for row in gold_labels for label in row} - set(labels))
     names = [*labels, *unseen]
     gold = label_matrix(gold_labels, names)

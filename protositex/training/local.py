@@ -12,7 +12,6 @@ import torch
 
 from protositex.classifier import Classifier
 from protositex.data.reading import Source
-from protositex.data.splits import read_splits
 from protositex.environment import trusting_remote_code
 from protositex.errors import UserError
 from protositex.folder import load
@@ -21,7 +20,7 @@ from protositex.training.choices import describe, local_hardware
 from protositex.training.config import make_config
 from protositex.training.events import Event, Notice, Report
 from protositex.training.loop import fit
-from protositex.training.prepare import Preparer
+from protositex.training.prepare import Preparer, splits_for
 from protositex.training.run_folder import Consent, claim
 from protositex.training.source import open_source
 
@@ -60,7 +59,7 @@ def train(
             "a URI as `out`, `encoder` or `start_from` needs the command `protositex train`."
         )
     source = open_source(Path(chosen.start_from)) if chosen.start_from else None
-    splits = read_splits(data, chosen, chosen.seed, validation, source.seen if source else None)
+    splits = splits_for(data, chosen, source, validation)
     hardware = local_hardware()
     with ExitStack() as stack:
         stack.enter_context(trusting_remote_code(trust_remote_code))

@@ -9,9 +9,11 @@ from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
+from protositex.data.checking import choose_labels
 from protositex.data.corpus import Corpus, write_corpus
 from protositex.data.documents import Columns
-from protositex.data.splits import Splits
+from protositex.data.reading import Source as Data
+from protositex.data.splits import Splits, read_splits
 from protositex.data.tokenise import Segmenting, Tokeniser
 from protositex.data.tokenizer_fit import judge_fit
 from protositex.errors import UserError
@@ -67,6 +69,14 @@ FIXED_ON_RESUME = {
 }
 
 
+def splits_for(
+    data: Data, config: Config, source: Source | None, validation: Data | None = None
+) -> Splits:
+    """A model to start from brings the spelling of its labels, and the rows that it has seen."""
+    seen, labels = (source.seen, source.description["spec"]["labels"]) if source else (None, ())
+    return read_splits(data, config, config.seed, validation, seen, labels)
+
+
 @dataclass(frozen=True)
 class _Encoder:
     source: Place | str
@@ -108,7 +118,7 @@ class Preparer:
 
     def job(self, config: Config, run_id: str, trial: int | None = None) -> Job:
         splits, folder, config = self.splits, self.folder, self.completed(config)
-        labels, multi_label = choices.choose_labels(config, splits.train)
+        labels, multi_label = choose_labels(config.task, splits.train)
         check_measurable(config, splits.validation)
         encoder = self._encoder(config.encoder)
         if config.activation_checkpointing and not encoder.can_recompute:
