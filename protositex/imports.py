@@ -1,0 +1,26 @@
+"""Shortens the seconds that each new process spends importing its libraries."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+# Python's default is 700, at which the collector takes a tenth of the time of importing PyTorch.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
+
+
+def collect_less_often() -> None:
+    """For a process of our own: the command, or a worker."""
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+
+
+@contextmanager
+def without_modules(*names: str) -> Iterator[None]:
+    """A library that is imported here does without these optional ones, unless they are loaded."""
+    hidden = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            del sys.modules[name]
