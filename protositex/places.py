@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any, Self
 
 from filelock import FileLock, Timeout
@@ -67,6 +67,13 @@ class Place(ABC):
 
     def in_use(self) -> UserError:
         return UserError(f"another run is using {self}. Wait for it, or change --out.")
+
+
+def check_apart(out: Place, source: Place) -> None:
+    """Refuses an output that is its source, is within it, or holds it."""
+    target, origin = PurePath(str(out)), PurePath(str(source))
+    if target.is_relative_to(origin) or origin.is_relative_to(target):
+        raise UserError(f"--out {out} would write over, or into, {source}. Choose another.")
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="labelled documents, on which to refit what changed and to compare the two models",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace a model that is in --out")
-    parser.add_argument("--device", help="`cpu`, `cuda` or `cuda:N` (default: a GPU if visible)")
+    options.add_device(parser)
     options.add_fields(parser, Columns)
 
 

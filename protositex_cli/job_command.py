@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from protositex.environment import remote_code_is_trusted
 from protositex.errors import UserError
 from protositex.places import Place
 from protositex.training.config import read_settings
@@ -22,6 +23,7 @@ from tracking.locations import local_path, place_of, temporary_folder
 from tracking.s3 import is_s3
 
 TRAINING = ("train", "tune")
+TRUST = "--trust-remote-code"
 SCORING = ("predict", "explain")
 # The arguments that name an input, as `--help` shows them.
 INPUTS: dict[str, Callable[[Path, Place], str]] = {
@@ -67,6 +69,9 @@ def parse_command(words: list[str]) -> Command:
     # Either may come from the config file. A model to start from has its encoder in it.
     source = {"--from": config.start_from} if config.start_from else {"--encoder": config.encoder}
     _refuse_secret(*source.values())
+    if config.descriptions:
+        # The config file may name a file of them, which only this machine has.
+        given["--descriptions"] = _as_file(config.descriptions, "descriptions.yaml")
     return Command(name, given | source)
 
 
@@ -91,6 +96,8 @@ def stage_command(
     if "--space" in given:
         given["--space"] = _with_encoders(given["--space"], partial(reachable, "--encoder"))
     given |= {key: reachable(key, given[key]) for key in INPUTS if key in given}
+    if remote_code_is_trusted():
+        given[TRUST] = None
     return Command(command.name, given).words(), needs
 
 
@@ -104,7 +111,7 @@ def _as_given(name: str, words: list[str]) -> dict[str, Any]:
     """Parses with the command's own parser, but leaves the values as they were written."""
     parser = argparse.ArgumentParser(add_help=False)
     import_module(f"protositex_cli.{name}").add_arguments(parser)
-    parser.add_argument("--trust-remote-code", action="store_true")
+    main.add_trust(parser)
     for action in parser._actions:
         action.type = action.choices = action.default = None
     values = vars(parser.parse_args(words))
@@ -128,9 +135,13 @@ def _with_encoders(location: str, reachable: Callable[[str], str]) -> str:
     for encoder in space["encoder"]:
         _refuse_secret(str(encoder))
     space["encoder"] = [reachable(str(encoder)) for encoder in space["encoder"]]
-    copy = temporary_folder() / "space.yaml"
-    copy.write_text(yaml.safe_dump(space, sort_keys=False))
-    return str(copy)
+    return _as_file(space, "space.yaml")
+
+
+def _as_file(content: dict[str, Any], name: str) -> str:
+    path = temporary_folder() / name
+    path.write_text(yaml.safe_dump(content, sort_keys=False))
+    return str(path)
 
 
 def _refuse_secret(text: str) -> None:

@@ -19,7 +19,7 @@ def output_suffix(out: Path | str, *suffixes: str) -> str:
 
 def model_output(location: str, inputs: Iterable[str | None], overwrite: bool) -> Place:
     """Where a changed copy of a model goes, which must not touch what it is made from."""
-    from protositex.training.run_folder import holds_model
+    from protositex.description import is_model
 
     out = place_of(location)
     for given in filter(None, inputs):
@@ -29,7 +29,7 @@ def model_output(location: str, inputs: Iterable[str | None], overwrite: bool) -
         # A run's `model` may be a link to somewhere else.
         for source in (place, place_of(str(place / "model"))):
             check_apart(out, source)
-    if holds_model(out):
+    if is_model(out):
         if not overwrite:
             raise UserError(f"{out} holds a model. Pass --overwrite to replace it.")
     elif out.children():

@@ -9,6 +9,7 @@ from protositex.data.documents import Columns
 from protositex.errors import UserError
 from protositex.evaluation.names import parse_floors
 from protositex_cli import options
+from protositex_cli.main import add_trust
 from tracking.locations import local_model, local_path
 from tracking.rules import Rules
 
@@ -28,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action = actions.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         action.set_defaults(act=act)
         action.add_argument("--json", action="store_true", help="print the result as JSON")
+        add_trust(action, default=argparse.SUPPRESS)
         return action
 
     register = add("register", _register, "add a model as a new version, and print its number")
@@ -89,7 +91,7 @@ def _add_promotion(parser: argparse.ArgumentParser) -> None:
         "--training", metavar="FILE", help="the candidate's training data, for exemplar agreement"
     )
     parser.add_argument("--dry-run", action="store_true", help="compare, but change nothing")
-    parser.add_argument("--device", help="`cpu`, `cuda` or `cuda:N` (default: a GPU if visible)")
+    options.add_device(parser)
     options.add_fields(parser, Columns)
 
 

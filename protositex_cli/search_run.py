@@ -31,7 +31,7 @@ def search_and_summarise(
 ) -> None:
     added = read_space(local_path(arguments.space), configure) if arguments.space else {}
     with preparing(arguments, config) as (preparer, named):
-        search = _begin(arguments, preparer, configure, added)
+        search = begin_search(arguments, preparer, configure, added)
         base = search.base
         done = search.is_concluded()
         if not (done or arguments.resume_changed) and base.folder.holds_model_of(base.run_id):
@@ -57,7 +57,7 @@ def search_and_summarise(
     summarise(preparer.splits, parent)
 
 
-def _begin(
+def begin_search(
     arguments: argparse.Namespace, preparer: Preparer, configure: Configure, added: Space
 ) -> Search:
     config = preparer.completed(configure({}))

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from protositex.environment import trusting_remote_code
 from protositex.errors import UserError
 from protositex_cli.terminal import make_console, printable, show_log_messages
 
@@ -81,12 +82,13 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _start(client: "JobSubmissionClient", command: "Command", arguments: argparse.Namespace) -> str:
-    from protositex_cli.job_command import stage_command
+    from protositex_cli.job_command import TRUST, stage_command
     from ray_jobs import submit
     from ray_jobs.job_settings import job_environment
 
     env, withheld = job_environment(with_servers=not arguments.cluster_settings)
-    words, needs = stage_command(command, arguments.staging, arguments.shared)
+    with trusting_remote_code(TRUST in command.given):
+        words, needs = stage_command(command, arguments.staging, arguments.shared)
     needs.variables = withheld
     _say("Checking that the cluster can reach what the job needs.")
     with _witness(needs, arguments.shared) as needs.witness:

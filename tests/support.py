@@ -23,6 +23,7 @@ from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
 
 ROOT = Path(__file__).parent.parent
+STORED = ROOT / "tests" / "stored"
 COMMAND = [sys.executable, "-m", "protositex_cli"]
 
 # A tiny random encoder needs a high rate to learn in a few steps.

@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 from llm_stub import HANG, Reply, refusal, running
-from support import ROOT, make_rows, read_jsonl, write_jsonl
+from support import STORED, make_rows, read_jsonl, write_jsonl
 
 import protositex
 from protositex.description import read_prototypes
@@ -22,7 +22,6 @@ from tracking import s3
 from tracking.locations import local_path
 
 KEY = "sk-made-up-for-tests"
-STORED = ROOT / "tests" / "stored"
 SOUP = {"text": "the waiter was kind, but the soup was cold.", "labels": ["food", "staff"]}
 SOUP_SPANS = [("the waiter was kind,", ["staff"]), ("but the soup was cold.", ["food"])]
 

@@ -125,6 +125,28 @@ def test_promote_refuse_roll_back_and_tell_the_story(client, name, held_out, cal
     assert "Refused" in call("registry", "history", name, "--entry", 2)[1]
 
 
+def test_a_stored_history_is_still_read_and_a_newer_one_is_refused(client, name, call, tmp_path):
+    stored = json.loads((support.STORED / "format-1-registry.json").read_text())
+    created = str(client.get_registered_model(name).creation_timestamp)
+    client.create_registered_model(history_name := name + ".history")
+    for tags in stored["history"]:
+        tags = {key: text.replace(str(stored["created"]), created) for key, text in tags.items()}
+        client.create_model_version(history_name, f"models:/{name}/1", tags=tags)
+    client.set_registered_model_alias(name, "champion", "1")
+    assert decisions(name) == [("promoted", 1), ("promoted", 2), ("refused", 3), ("rolled back", 1)]
+    assert "sufficiency" in call("registry", "history", name, "--entry", 3)[1]
+
+    shutil.copytree(support.STORED / "format-1-default", tmp_path / stored["model_folder"])
+    s3.upload(tmp_path, source := f"s3://{servers.BUCKET}/{name}")
+    version = client.create_model_version(name, source).version
+    assert call("predict", f"models:/{name}/{version}", "--text", "a")[0] == 0
+
+    newer = {"protositex.entry.0000": '{"format_version": 99}'}
+    client.create_model_version(history_name, f"models:/{name}/1", tags=newer)
+    code, _, error = call("registry", "rollback", name)
+    assert code == 1 and "Upgrade" in error
+
+
 def test_with_nothing_configured_the_users_own_store_serves(
     trained, held_out, tmp_path, monkeypatch, call
 ):
@@ -333,6 +355,7 @@ def test_the_served_champion_runs_its_own_code_and_answers_as_the_folder_does(
         alike(ask(rows), local.predict(TEXTS))
         alike(ask(rows, evidence=True), local.explain(TEXTS))
         alike(ask(rows, versus="room"), local.explain(TEXTS, versus="room"))
+        alike(ask(rows, top_k=1), local.predict(TEXTS, top_k=1))
         assert "food" in ask(rows, thresholds={"food": 0.2}).json()["predictions"][0]["labels"]
         overridden = local.predict(TEXTS, {"food": 0, "room": 0, "staff": 1})
         alike(ask(rows, threshold=0, thresholds={"staff": 1}), overridden)

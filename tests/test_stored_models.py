@@ -2,14 +2,18 @@
 
 import json
 import shutil
-from pathlib import Path
 
 import pytest
+from support import STORED
 
 import protositex
 from protositex.training.events import Stepped
+from protositex.tuning.space import read_space
+from protositex_cli import search_run, train
+from protositex_cli.main import parse
+from protositex_cli.training_run import preparing
 
-STORED = Path(__file__).parent / "stored"
+ENCODER, ROWS = STORED / "format-1-default" / "encoder", STORED / "format-1-run" / "rows.jsonl"
 KINDS = ("default", "paper", "baseline", "edited")
 
 
@@ -32,16 +36,29 @@ def test_a_stored_model_can_still_be_edited():
     assert "lift" in edited.predict("broken lift")[0]["labels"]
 
 
-def test_a_stored_run_resumes_from_its_checkpoint(tmp_path):
-    out, encoder = (
-        shutil.copytree(STORED / "format-1-run", tmp_path / "run"),
-        STORED / "format-1-default" / "encoder",
-    )
+def copy_of_run(name, tmp_path):
+    """A run records where its encoder is."""
+    out = shutil.copytree(STORED / name, tmp_path / "run")
     record = json.loads((out / "run.json").read_text())
-    record["settings"]["encoder"] = str(encoder.resolve())
+    record["settings"]["encoder"] = str(ENCODER.resolve())
     (out / "run.json").write_text(json.dumps(record))
-    events = []
-    protositex.train(
-        out / "rows.jsonl", out, encoder=encoder, steps=20, precision="fp32", report=events.append
-    )
+    return out
+
+
+def test_a_stored_run_resumes_from_its_checkpoint(tmp_path):
+    out, events = copy_of_run("format-1-run", tmp_path), []
+    protositex.train(ROWS, out, encoder=ENCODER, steps=20, precision="fp32", report=events.append)
     assert [event.step for event in events if isinstance(event, Stepped)] == list(range(9, 21))
+
+
+def test_a_stored_search_goes_on_after_its_trials(tmp_path, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *arguments: None)
+    out = copy_of_run("format-1-search", tmp_path)
+    arguments = parse(["tune", str(ROWS), f"--out={out}", f"--encoder={ENCODER}", "--steps=20"])
+    configure = train.configure(arguments)
+    with preparing(arguments, configure({})) as (preparer, _):
+        space = read_space(out / "space.yaml", configure)
+        search = search_run.begin_search(arguments, preparer, configure, space)
+        best, job = search.conclude()
+        assert (best.number, best.best.step, job.config.alphas) == (1, 20, (0.01, 0.98, 0.01))
+        assert search.next_trial()[0].number == 2

@@ -48,6 +48,16 @@ def test_the_same_content_gives_the_same_command(tmp_path, data, encoder, s3_fol
     assert changed[1] != words[1] and changed[2:] == words[2:]
 
 
+def test_trust_and_a_config_files_descriptions_reach_the_job(tmp_path, data, encoder):
+    (tmp_path / "words.yaml").write_text("food: soup\n")
+    (tmp_path / "c.yaml").write_text(f"recipe: pair\ndescriptions: {tmp_path / 'words.yaml'}\n")
+    command = ["train", data, "--out", tmp_path / "out", "--config", tmp_path / "c.yaml"]
+    words, _ = staged(*command, "--encoder", encoder, "--trust-remote-code")
+    copy = Path(value_of("--descriptions", words))
+    assert "--trust-remote-code" in words and copy.is_relative_to(tmp_path / "out")
+    assert yaml.safe_load(copy.read_text()) == {"food": "soup"}
+
+
 def test_a_copy_that_was_cut_short_is_made_again(tmp_path, trained, data):
     command = ["predict", trained(), data / "test.jsonl", "--out", tmp_path / "o.jsonl"]
     words, _ = staged(*command, "--threshold", "0.3", "--threshold", "food=0.1")

@@ -27,6 +27,7 @@ from protositex.training.loop import fit
 from protositex_cli.terminal import make_console, show_log_messages
 from tracking import courier
 from tracking.lifecycle import tracked
+from tracking.store import open_client
 
 NAMES = {"food": "Food & Drink", "room": "Food + Drink", "staff": "Price (high) " + "x" * 10_000}
 
@@ -212,6 +213,19 @@ def test_a_tracker_that_stays_away_fails_nothing_and_gets_the_model_next_time(
             pass
     client, (run,) = mlflow_runs(tmp_path)
     assert run.info.status == "FINISHED" and "model.json" in names_under(client, run, "model")
+
+
+def test_a_store_whose_making_was_cut_short_is_not_kept(tmp_path, monkeypatch):
+    def die_half_way(engine):
+        with engine.begin() as connection:
+            connection.exec_driver_sql("CREATE TABLE _alembic_tmp_experiments (id)")
+        raise KeyboardInterrupt
+
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("mlflow.store.db.utils._upgrade_db", die_half_way)
+        open_client()
+    assert not (tmp_path / "protositex" / "mlflow.db").exists()
 
 
 def test_an_update_that_is_refused_holds_up_no_other():

@@ -30,6 +30,7 @@ from tracking.registry import (
     registered_model,
 )
 
+FORMAT_VERSION = 1
 SUFFIX = ".history"
 BY_TAG = "protositex.by"
 ENTRY_TAG = "protositex.entry"
@@ -106,6 +107,8 @@ def read(client: MlflowClient, name: str) -> Ledger:
     for record in records:
         parts = sorted(key for key in record.tags if key.startswith(ENTRY_TAG))
         stored = json.loads("".join(record.tags[key] for key in parts) or "{}")
+        if stored.get("format_version", 1) > FORMAT_VERSION:
+            raise UserError(f"the history of {name} is from a newer ProtoSiTex. Upgrade to use it.")
         if stored.get("created") != model.creation_timestamp:
             continue
         decision, number = Decision(**stored["decision"]), int(record.version)
@@ -132,6 +135,7 @@ def append(client: MlflowClient, seen: Ledger, decision: Decision) -> None:
     """Writes a decision that was made in view of `seen`."""
     stored = json.dumps(
         {
+            "format_version": FORMAT_VERSION,
             "created": seen.created,
             "follows": seen.last_change,
             "previous": seen.champion,

@@ -9,6 +9,7 @@ from mlflow import MlflowClient
 
 from protositex.classifier import Classifier
 from protositex.data.documents import Document
+from protositex.data.spelling import respelt
 from protositex.data.splits import Splits
 from protositex.folder import load
 from tracking import ledger
@@ -47,6 +48,8 @@ def promote(
         champion = None
         if seen.champion is not None:
             champion = _open(client, name, seen.champion, Path(scratch), device)
+        labels = [*candidate.labels, *(champion.labels if champion else ())]
+        documents, training = respelt(documents, labels), respelt(training, labels)
         comparison = compare(candidate, champion, documents, rules, training)
     passes = all(gate["holds"] for gate in comparison["gates"])
     data = {"source": source, "fingerprint": Splits([], [], documents).fingerprint()}

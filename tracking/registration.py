@@ -29,6 +29,7 @@ os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
 
 # What loading, predicting and explaining import. ProtoSiTex itself travels as code.
 REQUIREMENTS = (
+    "filelock",
     "mlflow",
     "numpy",
     "pandas",
@@ -136,6 +137,7 @@ def _signature(labels: Sequence[str]) -> ModelSignature:
             [
                 ParamSpec("evidence", DataType.boolean, False),
                 ParamSpec("versus", text, ""),
+                ParamSpec("top_k", DataType.long, 0),
                 ParamSpec("threshold", number, served_model.FITTED),
                 ParamSpec("thresholds", by_label, {}),
             ]

@@ -28,14 +28,15 @@ class ServedClassifier(PythonModel):
         assert params is not None
         for_all = {} if params["threshold"] == FITTED else self._for_all(params["threshold"])
         thresholds = {**for_all, **params["thresholds"]} or None
+        versus, top_k = params["versus"] or None, int(params["top_k"]) or None
         try:
             # Where some ids are missing, pandas has turned the others into floats.
             rows = model_input.convert_dtypes().to_dict("records")
             documents = protositex.read_texts(rows)
             with self.lock:
-                if params["evidence"] or params["versus"]:
-                    return self.classifier.explain(documents, thresholds, params["versus"] or None)
-                return self.classifier.predict(documents, thresholds)
+                if params["evidence"] or versus:
+                    return self.classifier.explain(documents, thresholds, versus, top_k)
+                return self.classifier.predict(documents, thresholds, top_k)
         except protositex.UserError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from None
 

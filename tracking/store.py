@@ -4,12 +4,13 @@ import logging
 import os
 import shlex
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 
 from filelock import FileLock
 from mlflow import MlflowClient
 
 from protositex.errors import UserError
-from protositex.storage import data_folder
+from protositex.storage import data_folder, whole_path
 from tracking.credentials import without_secrets
 
 DEFAULT_EXPERIMENT = "protositex"
@@ -17,7 +18,11 @@ DEFAULT_EXPERIMENT = "protositex"
 
 def tracking_uri() -> str:
     # MLflow's own default is a file in the current directory, which would scatter the runs.
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{data_folder() / 'mlflow.db'}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{_own_store()}"
+
+
+def _own_store() -> Path:
+    return data_folder() / "mlflow.db"
 
 
 def shown_uri() -> str:
@@ -28,6 +33,10 @@ def shown_uri() -> str:
 def open_client() -> MlflowClient:
     logging.getLogger("mlflow").setLevel(logging.WARNING)
     with _one_at_a_time():
+        if tracking_uri() == f"sqlite:///{_own_store()}" and not _own_store().exists():
+            # MLflow makes its tables one by one, and cannot finish a store that a kill cut short.
+            with whole_path(_own_store()) as partial:
+                MlflowClient(f"sqlite:///{partial}")
         return MlflowClient(tracking_uri())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from protositex.classifier import Classifier
-from protositex.data.documents import Columns, column_key
+from protositex.data.documents import Columns, name_key
 from protositex.data.reading import Source, read_documents
 from protositex.editing.adding import add_prototype
 from protositex.editing.draft import Draft, Part
@@ -33,8 +33,9 @@ def edit(
     `edits.history[-1]` says what was done, and has the scores on `data` before and after.
     """
     request = read_edits(edits)
-    documents = None if data is None else read_documents(data, columns)
     source = model if isinstance(model, Classifier) else load(model)
+    labels = [*source.labels, *(addition.label for addition in request.add)]
+    documents = None if data is None else read_documents(data, columns, labels)
     draft = Draft(source)
     for prototype_id, name in request.rename.items():
         part = _find(draft, prototype_id, "rename")
@@ -93,7 +94,7 @@ def _enable(draft: Draft, part: Part) -> None:
 def _add(draft: Draft, addition: Addition) -> dict[str, Any]:
     label, record = addition.label, draft.record
     known = {*draft.source.labels, *draft.changed}
-    if label not in known and (alike := [x for x in known if column_key(x) == column_key(label)]):
+    if label not in known and (alike := [x for x in known if name_key(x) == name_key(label)]):
         raise UserError(f"add: the model spells the label {label!r} as {alike[0]!r}. Do the same.")
     texts: dict[int, str] = {}
     for number, text in enumerate(addition.examples, 1):

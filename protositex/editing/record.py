@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from protositex.data.seen import text_keys
-from protositex.explain.prototypes import Prototype, clause_key
+from protositex.explain.prototypes import Prototype, clause_key, plain_clause
 
 # A shorter text, such as "Great!", is part of many clauses that owe it nothing.
 SHORTEST_QUOTATION = 12
@@ -26,22 +26,18 @@ class Removed:
 
     def add(self, text: str) -> None:
         self.keys.add(clause_key(text))
-        if (length := len(_plain(text))) >= SHORTEST_QUOTATION:
+        if (length := len(plain_clause(text))) >= SHORTEST_QUOTATION:
             self.lengths.add(length)
 
     def quotes(self, text: str) -> bool:
         """Whether the text is a removed clause, or has one in it."""
-        plain = _plain(text)
+        plain = plain_clause(text)
         starts = [found.start() for found in QUOTATION_START.finditer(plain)]
         parts = (plain[at : at + n] for n in self.lengths for at in starts if at + n <= len(plain))
         return not self.keys.isdisjoint([clause_key(text), *text_keys(parts).tolist()])
 
     def covers(self, document_id: str, document_key: int, text: str) -> bool:
         return document_id in self.ids or document_key in self.keys or self.quotes(text)
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split()).rstrip(" .,;!")
 
 
 @dataclass

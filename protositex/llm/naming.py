@@ -23,6 +23,7 @@ from protositex.llm.asking import Progress, ask_all
 from protositex.llm.connection import Failure
 from protositex.llm.endpoint import Endpoint
 from protositex.llm.questions import Question, Unusable, data_message, opening
+from protositex.places import DiskPlace, check_apart
 from protositex.storage import whole_folder, write_json
 
 LONGEST = {"name": 50, "summary": 240}
@@ -64,8 +65,7 @@ def name_prototypes(
 ) -> Named:
     """Writes the named model to `out`. A person's name stays, unless `replace_names` is set."""
     source, target = find_model(Path(model)).resolve(), Path(out).resolve()
-    if target.is_relative_to(source) or source.is_relative_to(target):
-        raise UserError(f"--out {out} would write over, or into, {model}. Choose another.")
+    check_apart(DiskPlace(target), DiskPlace(source))
     check_replaceable(target)
     description, prototypes = read_description(source), read_prototypes(source)
     if not prototypes:

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from protositex.description import DESCRIPTION, HEAD, check_replaceable, read_description
+from protositex.description import DESCRIPTION, check_replaceable, is_model, read_description
 from protositex.errors import UserError
 from protositex.places import DiskPlace, Place
 from protositex.shortages import room_for
@@ -78,7 +78,7 @@ class RunFolder:
         return bool(complete_checkpoints(self.checkpoints) or self.trials.children())
 
     def has_model(self) -> bool:
-        return holds_model(self.model)
+        return is_model(self.model)
 
     def training_of_model(self) -> dict[str, Any]:
         """What the finished model says of the run that made it. Empty if there is none."""
@@ -89,10 +89,6 @@ class RunFolder:
 
     def holds_model_of(self, run_id: str) -> bool:
         return self.training_of_model().get("run_id") == run_id
-
-
-def holds_model(place: Place) -> bool:
-    return all((place / name).exists() for name in (DESCRIPTION, HEAD))
 
 
 def checkpoint_folders(checkpoints: Place) -> list[Place]:

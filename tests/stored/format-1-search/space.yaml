@@ -1,0 +1,2 @@
+prototypes: {low: 2, high: 4}
+context: [clause, sentence]
