@@ -9,6 +9,7 @@ from importlib import import_module
 
 from protositex.environment import trusting_remote_code
 from protositex.errors import UserError, suggest_nearest
+from protositex.imports import collect_less_often
 from protositex.shortages import enough_memory, room_for
 
 # Each has a module of its name, with `add_arguments(parser)` and `run(arguments)`.
@@ -30,6 +31,7 @@ QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": 
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    collect_less_often()
     for name, value in QUIET_HUB.items():
         os.environ.setdefault(name, value)
     try:

@@ -127,5 +127,5 @@ def write_records(records: Iterable[Any], out: Path | str | None) -> None:
         write_whole(map(as_line, records), out)
         return
     # On a terminal, escapes keep control characters in a text from taking effect.
-    escaped = sys.stdout.isatty() or sys.stdout.encoding.lower() != "utf-8"
+    escaped = sys.stdout.isatty() or str(sys.stdout.encoding).lower() != "utf-8"
     sys.stdout.writelines(as_line(record, escaped) for record in records)

@@ -1,20 +1,10 @@
 """Checks where a command is told to write, before it does any work."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 from protositex.errors import UserError
 from protositex.places import Place, check_apart
 from tracking.locations import place_of
-
-
-def output_suffix(out: Path | str, *suffixes: str) -> str:
-    suffix = Path(out).suffix.lower()
-    if suffix not in suffixes:
-        raise UserError(
-            f"--out must be a file whose name ends in {' or '.join(suffixes)}, and {out} is not."
-        )
-    return suffix
 
 
 def model_output(location: str, inputs: Iterable[str | None], overwrite: bool) -> Place:

@@ -2,13 +2,14 @@
 
 import argparse
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any
 
-from protositex.data.documents import Columns, Document
+from protositex.data.documents import Columns, Document, is_blank, rows_of
 from protositex.data.reading import text_of
 from protositex.data.tables import Table
 from protositex.errors import UserError
@@ -105,8 +106,7 @@ def run(
         write = _table_writer(source, request, explaining, arguments.out, str(suffix))
     elif not arguments.workers:
         # A bad row must not wait for the model to reach it. A pipe wants its first record soon.
-        documents = source.documents()
-        _warn_if_empty(source, sum(1 for _ in documents) if suffix else next(documents, None))
+        deque(islice(source.documents(), None if suffix else 1), maxlen=0)
 
     if arguments.workers:
         classifier, lines = batch.score(arguments, request, source.files, source.columns)
@@ -117,7 +117,7 @@ def run(
                 files.write_whole(lines, arguments.out)
         return
     classifier, thresholds = options.load_model(arguments)
-    records = request(classifier, source.documents(), thresholds)
+    records = request(classifier, _with_remarks(source), thresholds)
     if as_table:
         write(classifier, counted(records))
     elif show and not suffix:
@@ -126,9 +126,17 @@ def run(
         options.write_records(counted(records) if suffix else records, arguments.out)
 
 
-def _warn_if_empty(source: Input, found: object) -> None:
-    if not found:
-        make_console(stderr=True).print(printable(f"{source.name} has no rows."), soft_wrap=True)
+def _with_remarks(source: Input) -> Iterator[Document]:
+    """Tells at the end what the records do not: that there was nothing to read."""
+    total = blank = 0
+    for document in source.documents():
+        total += 1
+        blank += is_blank(document.text)
+        yield document
+    if blank or not total:
+        remark = f"No text, and so no labels, in {rows_of(blank)} of {total:,}."
+        message = remark if total else f"{source.name} has no rows."
+        make_console(stderr=True).print(printable(message), soft_wrap=True)
 
 
 def _table_writer(
@@ -143,7 +151,6 @@ def _table_writer(
     for opened in source.tables():
         with opened as table:
             carried.add(table)
-    _warn_if_empty(source, carried.rows)
     own = carried.header()
 
     def write(classifier: "Classifier", records: Iterable[Any]) -> None:

@@ -105,7 +105,7 @@ def test_a_lone_column_keeps_its_commas_and_not_its_last_empty_lines(read):
 
 
 def test_labels_that_differ_in_case_or_spacing_are_one(read, caplog):
-    names = ["Room  Service", "room service", "room service", "CAFE\u0301", "café", "café"]
+    names = ["Room  Service", "room service", "room service", "CAFE\u0301.", "café", "café"]
     rows = [{"text": "cold", "labels": [name]} for name in names]
     rows[0]["spans"] = [{"start": 0, "end": 4, "labels": ["ROOM SERVICE"]}]
     documents = read(lines(*rows), "a.jsonl")
@@ -140,7 +140,13 @@ def test_a_doubtful_separator_is_asked_about(read, content, flag, labels):
 
 
 def test_a_hash_within_names_needs_no_flag(read):
-    assert read("text,label\na,FOOD#PRICE\nb,FOOD\n")[0].labels == ("FOOD#PRICE",)
+    documents = read("text,label\na,FOOD#PRICE\nb,FOOD\nc,c#\nd,c\n")
+    assert [one.labels for one in documents] == [("FOOD#PRICE",), ("FOOD",), ("c#",), ("c",)]
+
+
+@pytest.mark.parametrize("details", ["Exported:,Monday\n", "Exported,Monday\n,\n"])
+def test_details_as_wide_as_the_table_are_not_its_header(read, details):
+    assert read(f"{details}stars,text\n4,Fine\n", reader=read_texts) == [Document(1, "Fine")]
 
 
 def test_crosses_in_columns_are_labels_once_blanks_are_explained(read):

@@ -76,7 +76,7 @@ def test_no_labels_is_not_the_same_as_not_labelled(caplog):
         read_documents(rows)
     assert [one.labels for one in read_documents(rows, Columns(blank_labels="none"))] == [(), ()]
     assert [one.text for one in read_documents(rows, Columns(blank_labels="skip"))] == ["a"]
-    assert "Left out 1 rows" in caplog.text
+    assert "Left out 1 row of" in caplog.text
 
 
 def span_row(text, start, end, label="food"):

@@ -74,7 +74,7 @@ class CarriedColumns:
                 header[name] = declared
             elif kinds or not name.startswith(UNNAMED):
                 header[name] = TYPES.get(frozenset(kinds), pa.string())
-        return header
+        return header or {self.columns.text_column: pa.string()}
 
 
 def _kind(cell: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +10,7 @@ from itertools import combinations
 
 import numpy as np
 
-from protositex.data.documents import Columns, Document, listed
+from protositex.data.documents import Columns, Document, listed, name_key, rows_of
 from protositex.data.limits import check_label_count
 from protositex.data.reading import Source, read_documents
 from protositex.data.seen import text_keys
@@ -23,6 +24,8 @@ ENOUGH_DOCUMENTS = 10
 MOST_COMPARED = 50
 MOST_NAMED = 5
 ODD_SHARE = 0.02
+NO_VALUE = {"nan", "null", "n/a", "-", "?"}
+JOINERS = re.compile(r"[\s/+&]+")
 BLANK = text_keys([""])[0]
 
 
@@ -46,6 +49,8 @@ def read_checked(
             documents = read_documents(sources[split], columns, known)
         except UserError as error:
             faults.append(str(error))
+            if split == "test" and len(faults) == 1 and "--label-column" in faults[0]:
+                faults.append("If the test file has no labels, move it out of the folder.")
             continue
         checked.documents[split] = documents
         checked.keys[split] = text_keys(document.text for document in documents)
@@ -91,6 +96,11 @@ def _about_labels(checked: Checked) -> Iterator[str]:
         yield f"Never in training, so never predicted and always a miss: {listed(unseen)}."
     if slips := list(_slips([*unseen, *rare][:MOST_COMPARED], counts))[:MOST_NAMED]:
         yield f"Perhaps misspelt: {', '.join(slips)}."
+    if fillers := [label for label in counts if name_key(label) in NO_VALUE]:
+        yield f"Read as labels: {listed(fillers)}. Empty these cells if they stand for no value."
+    parts = {label: JOINERS.split(label) for label in counts}
+    if joined := [x for x in counts if len(parts[x]) > 1 and all(p in counts for p in parts[x])]:
+        yield f"Perhaps several labels each: {listed(joined, MOST_NAMED)}. See --label-separator."
     sets = Counter(document.labels for document in train)
     for labels, rows in sets.most_common(MOST_COMPARED):
         if rows > 1 and len(labels) > 1 and all(counts[label] == rows for label in labels):
@@ -103,7 +113,7 @@ def _about_labels(checked: Checked) -> Iterator[str]:
     if 0 < odd <= ODD_SHARE * len(train):
         first = next(document for document in train if len(document.labels) != 1)
         yield (
-            f"All but {_rows(odd, 'training')} (such as id {first.id!r}) have exactly one label. "
+            f"All but {rows_of(odd, 'train')} (such as id {first.id!r}) have exactly one label. "
             "The exceptions make the task multi-label."
         )
 
@@ -129,21 +139,18 @@ def _about_copies(checked: Checked) -> Iterator[str]:
             differing = [pair for pair in pairs if pair[0].labels != pair[1].labels]
             one, other = (differing or [(documents[originals[copies[0]]], documents[copies[0]])])[0]
             yield (
-                f"Duplicates of an earlier text: {_rows(len(copies), split)}, {len(differing):,} "
+                f"Duplicates of an earlier text: {rows_of(len(copies), split)}, {len(differing):,} "
                 f"with other labels (such as ids {one.id!r} and {other.id!r})."
             )
         ids = np.fromiter((hash(document.id) for document in documents), np.int64, len(documents))
         ids.sort()
-        if repeats := np.count_nonzero(ids[1:] == ids[:-1]):
-            yield f"With the id of an earlier row: {_rows(repeats, split)}. See --id-column."
+        if repeats := int((ids[1:] == ids[:-1]).sum()):
+            yield f"With the id of an earlier row: {rows_of(repeats, split)}. See --id-column."
     for earlier, later in combinations(checked.documents, 2):
         keys = checked.keys[later]
         shared = np.flatnonzero(np.isin(keys, distinct[earlier]) & (keys != BLANK))
         if len(shared):
             example = checked.documents[later][shared[0]].id
             harm = " Test scores will be too high." * ((earlier, later) == ("train", "test"))
-            yield f"Also in {earlier}: {_rows(len(shared), later)} (such as id {example!r}).{harm}"
-
-
-def _rows(count: int, split: str) -> str:
-    return f"{count:,} {'training' if split == 'train' else split} row{'s' * (count != 1)}"
+            rows = rows_of(len(shared), later)
+            yield f"Also in {earlier}: {rows} (such as id {example!r}).{harm}"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from protositex.data.limits import check_length
 from protositex.errors import UserError
@@ -38,6 +38,10 @@ class Document:
     spans: tuple[Span, ...] = ()
 
 
+def _joined(names: Any) -> Any:
+    return ",".join(map(str, names)) if isinstance(names, list | tuple) else names
+
+
 class Columns(BaseModel):
     """Where a file keeps each part of a document."""
 
@@ -47,7 +51,7 @@ class Columns(BaseModel):
     """The column that holds the text."""
     id_column: str = "id"
     """The column that holds the id. Without it, a row's id is its number."""
-    label_column: str | None = None
+    label_column: Annotated[str, BeforeValidator(_joined)] | None = None
     """The labels' column, or 0/1 columns as `a,b,c`. Default: `labels`, `label`, or all 0/1."""
     label_separator: str | None = None
     """What separates the labels in one cell; `none` if a cell is always one label."""
@@ -97,6 +101,12 @@ def listed(names: Iterable[Any], most: int = 12) -> str:
     """The first of some names, short enough for a message."""
     shown = [repr(str(name)[:60]) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" * (len(shown) > most))
+
+
+def rows_of(count: int, split: str | None = None) -> str:
+    """Such as "1 row", or "1,200 training rows"."""
+    kind = "training" if split == "train" else split
+    return " ".join(filter(None, [f"{count:,}", kind, "row" if count == 1 else "rows"]))
 
 
 def no_text_column(header: Iterable[Any], columns: Columns) -> str:

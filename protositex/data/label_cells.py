@@ -63,7 +63,7 @@ class LabelCells:
             if not cells:
                 continue
             others = (own for c, own in self._labels.items() if mark not in str(c).strip())
-            alone = {name_key(label) for own in others for label in own} | {""}
+            alone = {name_key(label) for own in others for label in own}
             proven = {
                 cell
                 for cell in cells

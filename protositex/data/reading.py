@@ -16,6 +16,7 @@ from protositex.data.documents import (
     is_blank,
     parse_id,
     parse_text,
+    rows_of,
 )
 from protositex.data.exports import has_labels, marks_of, spans_cell, unwrapped
 from protositex.data.flag_columns import find_flag_columns, read_flags
@@ -63,7 +64,7 @@ def read_documents(
     rows = LabelledRows(source, columns or Columns())
     documents = [document for document in rows if document]
     if skipped := rows.count - len(documents):
-        logger.warning("Left out %d rows of %s that are not labelled.", skipped, name)
+        logger.warning("Left out %s of %s as not labelled.", rows_of(skipped), name)
     if rows.model_labelled:
         logger.warning(
             "The spans of %d rows of %s are model-labelled. Any measure against them is of "
@@ -164,7 +165,8 @@ def _as_row(item: Document | Row, number: int, columns: Columns) -> Row:
     if isinstance(item, Document):
         spans = [asdict(span) for span in item.spans]
         labels = item.labels if isinstance(item.labels, str) else list(item.labels)
-        return {"id": item.id, "text": item.text, "labels": labels, "spans": spans}
+        names = (columns.id_column, columns.text_column, columns.label_column or "labels", "spans")
+        return dict(zip(names, (item.id, item.text, labels, spans), strict=True))
     if not isinstance(item, Mapping):
         raise UserError(
             f"document {number} is a {type(item).__name__}. Pass Documents or dictionaries "

@@ -52,5 +52,6 @@ def respelt(documents: Sequence[Document], known: Collection[str] = ()) -> list[
 
 
 def _key(label: str) -> str:
-    """A model may spell as `1.0` what is read as `1`."""
-    return name_key(without_point(label))
+    """A model may spell as `1.0` what is read as `1`, and people end a cell with a full stop."""
+    key = name_key(without_point(label))
+    return key.removesuffix(".") or key

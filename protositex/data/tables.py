@@ -48,12 +48,17 @@ def find_header(rows: Sequence[Cells], columns: Columns) -> int | None:
         keys = [name_key(str(cell)) for cell in filled(cells)]
         if name_key(columns.text_column) in keys:
             # In a table that has no such column, some cell may well hold the word "text".
-            under_a_title = widest_above <= max(1, len(keys) // 2) or not others.isdisjoint(keys)
+            under_a_title = (
+                widest_above <= max(1, len(keys) // 2)
+                or not filled(rows[index - 1])
+                or not others.isdisjoint(keys)
+            )
             below = [len(row) == len(cells) for row in rows[index + 1 :] if filled(row)]
             heads_a_table = len(cells) == 1 or 2 * sum(below) >= len(below)
             if not widest_above or (under_a_title and heads_a_table):
                 return index
-        widest_above = max(widest_above, len(keys))
+        is_caption = bool(keys) and keys[0].endswith(":")
+        widest_above = max(widest_above, 1 if is_caption else len(keys))
     return None
 
 
@@ -67,6 +72,11 @@ def likeliest_header(rows: Sequence[Cells]) -> Cells:
     widths = Counter(len(filled(cells)) for cells in rows if filled(cells))
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
     return next((filled(cells) for cells in rows if len(filled(cells)) >= usual), [])
+
+
+def no_header(name: str, guesses: list[Cells], columns: Columns) -> UserError:
+    problem = no_text_column(max(guesses, key=len), columns)
+    return UserError(f"{name}: {problem} A table needs a row that names its columns.")
 
 
 def as_table(place: str, grid: Iterator[tuple[int, Cells]], columns: Columns) -> Table:
@@ -139,7 +149,7 @@ def _find_start(name: str, head: list[str], columns: Columns) -> tuple[int, str]
             found.append((starts[index], delimiter if len(rows[index]) > 1 else NO_DELIMITER))
         guesses.append(likeliest_header(rows))
     if not found:
-        raise UserError(f"{name}: {no_text_column(max(guesses, key=len), columns)}")
+        raise no_header(name, guesses, columns)
     return min(found)
 
 

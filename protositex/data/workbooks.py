@@ -14,7 +14,7 @@ from python_calamine import (
     SheetVisibleEnum,
 )
 
-from protositex.data.documents import Columns, listed, name_key, no_text_column, whole_if_it_is
+from protositex.data.documents import Columns, listed, name_key, whole_if_it_is
 from protositex.data.tables import (
     ROWS_SEARCHED,
     Cells,
@@ -22,6 +22,7 @@ from protositex.data.tables import (
     as_table,
     find_header,
     likeliest_header,
+    no_header,
 )
 from protositex.errors import UserError
 
@@ -47,7 +48,7 @@ def read_workbook(path: Path, columns: Columns) -> Table:
             f"{columns.text_column!r} column. Choose one with --sheet."
         )
     if not found and any(guesses):
-        raise UserError(f"{path}: {no_text_column(max(guesses, key=len), columns)}")
+        raise no_header(str(path), guesses, columns)
     if not found:
         return Table({}, iter([]))
     sheet, index = found[0]
