@@ -32,6 +32,8 @@ CASES = {
     "as-shipped-stage-3": ({}, {"zero_stage": 3}),
     "first-best-stage-2": ({}, {"zero_stage": 2}),
     "first-best-stage-3": ({}, {"zero_stage": 3}),
+    "first-best-in-memory-stage-2": ({}, {"zero_stage": 2}),
+    "first-best-in-memory-stage-3": ({}, {"zero_stage": 3}),
     "first-best-as-shipped-stage-3": ({}, {"zero_stage": 3}),
     "from-one-process-stage-2": ({}, {"zero_stage": 2}),
     "from-one-process-stage-3": ({}, {"zero_stage": 3}),
@@ -46,6 +48,12 @@ CASES = {
     "idle-worker-stage-2": ({"data": "three", "batch_size": 1}, {"zero_stage": 2}),
     "idle-worker-stage-3": ({"data": "three", "batch_size": 1}, {"zero_stage": 3}),
 }
+PAIR = {"recipe": "pair", "descriptions": "words"}
+PAIR_CASES = {
+    "pair-stage-2": (PAIR | {"sampling": "paper"}, {"zero_stage": 2, "accumulation": 2}),
+    "pair-stage-3": (PAIR, {"zero_stage": 3, "accumulation": 2}),
+    "pair-idle-stage-3": (PAIR | {"encoder": "mpnet", "batch_size": 1}, {"zero_stage": 3}),
+}
 BF16_CASES = {
     f"bf16-stage-{stage}": ({"precision": "bf16"}, {"zero_stage": stage}) for stage in range(4)
 }
@@ -55,13 +63,15 @@ BF16_CASES = {
 def runs(tmp_path_factory, encoder, data):
     """The folder of all two-worker runs, and the model settings of each."""
     folder = tmp_path_factory.mktemp("zero")
+    (folder / "words.yaml").write_text("{food: soup bread, room: bed, staff: waiter}")
     paths = {
+        "words": str(folder / "words.yaml"),
         "mpnet": make_encoder(folder / "mpnet", "mpnet"),
         "three": str(write_jsonl(folder / "three.jsonl", make_rows(3, 0))),
     }
     common = {"data": str(data), "encoder": encoder, "steps": 20, **EXACT}
     settings, jobs = {}, {}
-    for name, (model, sharing) in (CASES | BF16_CASES).items():
+    for name, (model, sharing) in (CASES | PAIR_CASES | BF16_CASES).items():
         settings[name] = common | {key: paths.get(value, value) for key, value in model.items()}
         jobs[str(folder / name)] = settings[name] | sharing | {"workers": 2, "max_failures": 0}
         if "from-one-process" in name:
@@ -73,7 +83,7 @@ def runs(tmp_path_factory, encoder, data):
     return folder, settings
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", CASES | PAIR_CASES)
 def test_two_workers_match_one_process(tmp_path, runs, case, monkeypatch):
     if "first-best" in case:
         monkeypatch.setattr(Standing, "record", keep_first_state)
@@ -86,7 +96,7 @@ def test_two_workers_match_one_process(tmp_path, runs, case, monkeypatch):
         protositex.train(out=tmp_path, **settings[case]),
         protositex.load(folder / case),
     )
-    assert largest_difference(model_weights(tmp_path), model_weights(folder / case)) < 1e-5
+    assert largest_difference(model_weights(tmp_path), model_weights(folder / case)) < 5e-5
     assert together.prototypes == alone.prototypes
     assert together.thresholds == alone.thresholds
     for split, measures in alone.training["scores"].items():

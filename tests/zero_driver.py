@@ -82,7 +82,9 @@ def work(jobs):
                 stack.enter_context(sharding_everything())
             if "first-best" in name:
                 stack.enter_context(patch.object(Standing, "record", keep_first_state))
-            moved = what_each_phase_moves(job)
+            if "in-memory" in name:
+                stack.enter_context(patch("protositex.training.checkpoints.BYTES_PER_SECOND", 1))
+            moved = what_each_phase_moves(job) if job.spec.has_prototypes else None
             if torch.distributed.get_rank() == 0:
                 (job.folder.root.path / "moved.json").write_text(json.dumps(moved))
             # Each run is cut off at its second checkpoint, and resumed from its first.

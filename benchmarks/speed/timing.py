@@ -24,7 +24,7 @@ class Task:
     job_steps: int
     """Of the run that they are part of, which decides whether the product compiles."""
     cpu_time: bool
-    await_turn: Callable[[], object] = lambda: None
+    await_turn: Callable[[], None] | None = None
     """Called once, after what is slow to set up. When it returns, nothing else is running."""
 
     @cached_property
@@ -39,7 +39,8 @@ class Task:
 
     def start_turn(self) -> None:
         torch.cuda.empty_cache()
-        self.await_turn()
+        if self.await_turn:
+            self.await_turn()
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,27 @@
 """The engine that shards the encoder's training state over workers with DeepSpeed ZeRO."""
 
 import os
+from collections import defaultdict
 from typing import Any
 
-import deepspeed
 import torch
-from deepspeed import utils as fragments
 from torch import Tensor, nn
 
 from protositex.data.batches import PackedTokens
+from protositex.environment import environment
+from protositex.imports import without_modules
 from protositex.model.encoder import ClauseEncoder
 from protositex.training.engine import WEIGHTS, Engine, zero_moments
 from protositex.training.job import Setup
 from protositex.training.optimizers import MAX_GRADIENT_NORM
+
+# Each worker would spend two seconds importing MLflow for DeepSpeed's autotuner, and a compiler
+# for its Muon optimizer. Neither is used.
+with without_modules("mlflow"):
+    import deepspeed
+    from deepspeed import utils as fragments
+with environment({"TORCHDYNAMO_DISABLE": "1"}):
+    import deepspeed.runtime.zero.muon.original_muon
 
 BUCKET_ELEMENTS = 50_000_000
 
@@ -28,8 +37,8 @@ class DeepSpeedEngine(Engine):
             # DeepSpeed takes its GPU from this variable; the launcher has already chosen one.
             os.environ["LOCAL_RANK"] = str(encoder.device.index)
         else:
-            # Otherwise DeepSpeed compiles this operator, or fails for want of a compiler.
-            deepspeed.ops.__compatible_ops__["deepspeed_shm_comm"] = False
+            # Otherwise DeepSpeed probes the compiler for each of its operators, and builds one.
+            deepspeed.ops.__compatible_ops__ = defaultdict(bool)
         encoder.one_call_per_batch = setup.zero_stage == 3
         self._stage = setup.zero_stage
         # DeepSpeed averages over workers and micro-batches; the loss is already a share of a mean.
