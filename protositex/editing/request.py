@@ -1,12 +1,10 @@
 """The edits that a person asks for, from a YAML or JSON file or from a dictionary."""
 
-import json
 import os
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -19,6 +17,7 @@ from pydantic import (
 from protositex.data.segment import has_content
 from protositex.errors import UserError, suggest_nearest
 from protositex.explain.privacy import is_shareable
+from protositex.literal_yaml import read_literally
 
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -56,7 +55,9 @@ EditSource = Edits | Mapping[str, Any] | str | os.PathLike[str]
 
 def read_edits(source: EditSource) -> Edits:
     place = f"{source}" if isinstance(source, str | os.PathLike) else "the edits"
-    content = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
+    content = (
+        read_literally(Path(source), "edits") if isinstance(source, str | os.PathLike) else source
+    )
     if not isinstance(content, Mapping | Edits):
         raise UserError(f"{place} must hold lines such as `disable: [staff/3]`.")
     try:
@@ -78,31 +79,3 @@ def _first_problem(error: ValidationError) -> str:
         return f"there is no key {path[-1]!r}. {suggest_nearest(str(path[-1]), known)}"
     where = ", ".join(f"item {part + 1}" if isinstance(part, int) else part for part in path)
     return f"{where}: {first['msg'].removeprefix('Value error, ')}."
-
-
-class _Loader(yaml.BaseLoader):
-    """Reads every value as text, so that the id 007 and the label `no` stay what they are."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        mapping = super().construct_mapping(node, deep)
-        _once_each([(key.value, None) for key, _ in node.value])
-        return mapping
-
-
-def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Both parsers would keep the last of two equal keys, and so drop an edit without a word."""
-    mapping: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in mapping:
-            raise ValueError(f"{key!r} is there twice. Keep one, or merge them.")
-        mapping[key] = value
-    return mapping
-
-
-def _read_file(path: Path) -> Any:
-    try:
-        if path.suffix.lower() == ".json":
-            return json.loads(path.read_bytes(), object_pairs_hook=_once_each)
-        return yaml.load(path.read_bytes(), _Loader)
-    except (OSError, ValueError, yaml.YAMLError) as error:
-        raise UserError(f"cannot read the edits in {path}: {error}") from None
