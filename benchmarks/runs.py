@@ -144,9 +144,13 @@ def _train(run: Run, splits: Splits) -> Classifier:
                 score = event.measures["overall"]["macro_f1"]
                 print(json.dumps({"step": event.step, "validation/macro_f1": score}), file=history)
 
-        validation = shown(splits.validation)
         return train(
-            shown(splits.train), run.folder, validation=validation, report=report, **run.settings
+            shown(splits.train),
+            run.folder,
+            validation=shown(splits.validation),
+            report=report,
+            write_report=False,
+            **run.settings,
         )
 
 

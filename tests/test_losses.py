@@ -273,5 +273,5 @@ def test_the_theme_loss(vectors):
         for e in literal_evidence(head, vectors, 0)
     )
     scores, targets, layout = run(head, vectors)
-    torch.testing.assert_close(theme_sum(head, vectors, scores, targets, layout, themes), expected)
+    torch.testing.assert_close(theme_sum(scores, targets, layout, themes), expected)
     assert theme_count(themes, layout) == 3

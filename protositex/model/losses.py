@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from protositex.data.batches import Layout, Targets
 from protositex.model.attention_head import AttentionHead
-from protositex.model.nearest_head import NearestHead, is_evidence
+from protositex.model.nearest_head import is_evidence
 from protositex.model.scores import Head, Scores, max_by, sum_by
 
 TEMPERATURE = 0.1
@@ -24,7 +24,7 @@ def term_sums(
     levels = level_sums(head, scores, targets, layout)
     if scores.cosines is None:
         return functional.pad(levels, (0, 1))
-    return torch.cat([levels, theme_sum(head, levels, scores, targets, layout, themes)[None]])
+    return torch.cat([levels, theme_sum(scores, targets, layout, themes)[None]])
 
 
 def term_counts(head: Head, targets: Targets, layout: Layout, themes: Tensor) -> Tensor:
@@ -100,14 +100,7 @@ def _prototype_sum(head: AttentionHead, scores: Scores, targets: Targets, layout
     return (losses.sum(-1) / known.any(-1).sum(-1).clamp(min=1)).sum()
 
 
-def theme_sum(
-    head: NearestHead,
-    vectors: Tensor,
-    scores: Scores,
-    targets: Targets,
-    layout: Layout,
-    themes: Tensor,
-) -> Tensor:
+def theme_sum(scores: Scores, targets: Targets, layout: Layout, themes: Tensor) -> Tensor:
     """Keeps each evidence clause nearest to the prototype of its own theme.
 
     `themes` gives the slot by clause and label, or `NO_THEME`.

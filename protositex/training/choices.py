@@ -34,22 +34,6 @@ def local_hardware() -> Hardware:
     return Hardware(gpus, has_fast_bf16(default_device()))
 
 
-def choose_labels(config: Config, train: Sequence[Document]) -> tuple[list[str], bool]:
-    """The labels, and whether a document may have any number of them."""
-    labels = sorted({label for document in train for label in document.labels})
-    odd = next((document for document in train if len(document.labels) != 1), None)
-    if not labels:
-        raise UserError("no training row has a label. Check --label-column.")
-    if config.task == "single-label" and odd:
-        raise UserError(
-            f"training document {odd.id!r} has {len(odd.labels)} labels, and a single-label task "
-            "needs exactly one. Correct it, or pass --task multi-label."
-        )
-    if len(labels) == 1 and not odd:
-        raise UserError(f"every training row has the label {labels[0]!r}. Add rows without it.")
-    return labels, config.task == "multi-label" or odd is not None
-
-
 def choose_spec(config: Config, labels: list[str], multi_label: bool, positions: int) -> ModelSpec:
     segmenting = Segmenting(
         config.language,

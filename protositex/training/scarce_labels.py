@@ -1,23 +1,23 @@
 """Help for labels with so few documents that training alone would hardly notice them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from protositex.data.checking import ENOUGH_DOCUMENTS
 from protositex.data.documents import Document
+from protositex.data.spelling import count_labels
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead
 from protositex.model.scores import sum_by
 from protositex.pair.wording import readable
 
-ENOUGH_DOCUMENTS = 10
-
 
 def find_scarce_labels(documents: Sequence[Document]) -> list[str]:
-    counts = Counter(label for document in documents for label in document.labels)
+    counts = count_labels(documents)
     return sorted(label for label, count in counts.items() if count < ENOUGH_DOCUMENTS)
 
 

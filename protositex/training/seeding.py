@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
-from sklearn.cluster import KMeans
 from torch import Tensor
 from torch.nn import functional
 
@@ -82,7 +82,7 @@ def seed_by_theme(
     for column, found in enumerate(evidence):
         distinct = distinct_texts(sample, found)
         count = min(max(len(distinct) // EVIDENCE_PER_PROTOTYPE, 1), head.active.shape[1])
-        clusters = KMeans(count, n_init=3, random_state=seed).fit(original[distinct])
+        clusters = _k_means(original[distinct], count, 3, seed)
         slots = torch.as_tensor(clusters.labels_, device=units.device).long()
         head.replace_group(column, sum_by(units[distinct], slots, count))
         # Any clause of these documents may become the evidence later on.
@@ -100,12 +100,19 @@ def seed_shared(head: AttentionHead, sample: Encoded, seed: int) -> None:
     head.eval()
     units = head.unit_vectors(sample.vectors[distinct_texts(sample, range(len(sample.vectors)))])
     count = min(head.options.prototypes, len(units))
-    clusters = KMeans(count, n_init=1, random_state=seed).fit(units.cpu().double().numpy())
+    clusters = _k_means(units.cpu().double().numpy(), count, 1, seed)
     slots = torch.as_tensor(clusters.labels_, device=units.device).long()
     head.replace_group(0, sum_by(units, slots, count))
     # Ridge regression on the assignment is each cluster's mean, shrunk by one clause.
     sizes = sum_by(units.new_ones(len(units), 1), slots, count)
     head.label_bias[:count] = sum_by(head.warm_up_logits(units), slots, count) / (sizes + 1)
+
+
+def _k_means(points: np.ndarray, count: int, tries: int, seed: int) -> Any:
+    # Importing scikit-learn takes a second, which the first step need not wait for.
+    from sklearn.cluster import KMeans
+
+    return KMeans(count, n_init=tries, random_state=seed).fit(points)
 
 
 def clause_text(sample: Encoded, row: int) -> str:
