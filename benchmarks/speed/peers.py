@@ -25,7 +25,7 @@ from protositex.data.batches import label_matrix
 from protositex.model.encoder import default_device, has_fast_bf16
 from protositex.model.pretrained import load_tokenizer
 
-FIRST_BATCH_TOKENS = 4096
+FIRST_BATCH_TOKENS = 3072
 
 
 def _classifier(task: Task, bf16: bool = False) -> Any:

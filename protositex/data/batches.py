@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from protositex.data.tokenise import NO_CLAUSE, Example
+from protositex.devices import to_device
 
 
 @dataclass(frozen=True)
@@ -49,14 +50,6 @@ class Targets:
     """By document."""
     located: Tensor
     """By document and label: whether some span says where the label is."""
-
-
-def to_device(values: np.ndarray | Tensor, device: torch.device) -> Tensor:
-    """A plain copy to a GPU would first wait for all the work that is queued there."""
-    tensor = torch.as_tensor(values)
-    if device.type == "cuda":
-        return tensor.pin_memory().to(device, non_blocking=True)
-    return tensor.to(device)
 
 
 def pack_tokens(examples: Sequence[Example], device: torch.device) -> PackedTokens:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protositex.data.batches import to_device
+from protositex.devices import to_device
 from protositex.model.dropout import dropout
 
 

@@ -14,6 +14,7 @@ from protositex.training.optimizers import adamw
 ENCODER_EPSILON = 1e-8
 # A worker's tokens times the encoder's parameters, above which compiling wins its time back.
 WORTH_COMPILING = 5e15
+GRAPHS_VARIABLE = "PROTOSITEX_CUDA_GRAPHS"
 
 
 def start_engine(encoder: ClauseEncoder, job: Job, mean_tokens: float) -> Engine:
@@ -33,7 +34,7 @@ def start_engine(encoder: ClauseEncoder, job: Job, mean_tokens: float) -> Engine
         from protositex.training.deepspeed_engine import DeepSpeedEngine
 
         return DeepSpeedEngine(encoder, optimizer, setup)
-    if fixed_kernels and setup.accumulation == 1:
+    if fixed_kernels and setup.accumulation == 1 and os.environ.get(GRAPHS_VARIABLE, "0") != "0":
         return GraphedEngine(encoder, optimizer)
     return Engine(encoder, optimizer, setup.precision)
 

@@ -12,7 +12,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from protositex.data.batches import PackedTokens, to_device
+from protositex.data.batches import PackedTokens
+from protositex.devices import to_device
 from protositex.model.attention import Offsets, context_starts
 from protositex.model.encoder import ClauseEncoder, clause_means
 from protositex.training.engine import Engine

@@ -3,7 +3,6 @@
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,17 @@ from typing import Any
 import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor
 
-from protositex.data.batches import (
-    Layout,
-    Targets,
-    build_targets,
-    deal,
-    lay_out,
-    pack_tokens,
-    to_device,
-)
+from protositex.data.batches import build_targets, deal
 from protositex.data.corpus import Corpus
-from protositex.data.tokenise import Example
 from protositex.description import read_edit_record
+from protositex.devices import read_later, seed_device, to_device
 from protositex.model.attention_head import AttentionHead
 from protositex.model.clustering_loss import clustering_terms
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import ClauseEncoder, default_device
-from protositex.model.losses import level_counts, level_sums, term_counts, term_sums
+from protositex.model.losses import level_counts, level_sums
 from protositex.model.pretrained import load_encoder
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.spec import build_head
@@ -37,12 +28,13 @@ from protositex.places import Place
 from protositex.training.engine_state import load_engine, save_engine
 from protositex.training.fast_paths import start_engine
 from protositex.training.job import Job, local_source
+from protositex.training.micro_batches import MicroBatch, micro_batch
 from protositex.training.optimizers import (
     adamw,
-    clipped_step,
     optimizer_state,
     restore_optimizer,
     set_rate,
+    step_on,
 )
 from protositex.training.passes import encode_together
 from protositex.training.seeding import Themes
@@ -54,14 +46,6 @@ HEAD_EPSILON = 1e-6
 
 # A micro-batch: what the engine reads, and its share of each loss term given the engine's output.
 Part = tuple[Any, Callable[[Tensor], Tensor]]
-
-
-@dataclass(frozen=True)
-class _MicroBatch:
-    examples: list[Example]
-    layout: Layout
-    targets: Targets
-    themes: Tensor
 
 
 class Learner:
@@ -109,13 +93,10 @@ class Learner:
         job, head = self.job, self.head
         self.begin_step(step)
         batches = self._own_micro_batches(job.plan.batch(step))
-        counts = self.team.sum(torch.stack([self._counts(batch) for batch in batches]).sum(0))
-        read_counts = _read_later(counts)
+        counts = self.team.sum(torch.stack([batch.counts(head) for batch in batches]).sum(0))
+        read_counts = read_later(counts)
         weights = [*job.level_weights, job.config.theme_weight]
-        parts = [
-            (pack_tokens(batch.examples, self.device), partial(self._shares, batch, counts))
-            for batch in batches
-        ]
+        parts = [(batch.tokens, partial(batch.shares, head, counts)) for batch in batches]
         means = self.descend(parts, weights)
 
         finest = "prototype" if isinstance(head, AttentionHead) and head.seeded else "clause"
@@ -127,7 +108,7 @@ class Learner:
         job = self.job
         # Seeding each step afresh means that a checkpoint needs no random state.
         entropy = np.random.SeedSequence([job.config.seed, 2, step, self.team.rank])
-        _seed(self.device, int(entropy.generate_state(1)[0]))
+        seed_device(self.device, int(entropy.generate_state(1)[0]))
         factor = job.plan.rate_factor(step)
         set_rate(self.engine.optimizer, factor * job.learning_rate)
         set_rate(self.optimizers["head"], factor * job.config.head_learning_rate)
@@ -155,9 +136,9 @@ class Learner:
             if number < len(parts):
                 self.engine.backward(vectors, to_vectors, last=False)
         means, *gradients = self.team.sum_each(totals)
-        read_means = _read_later(means)
+        read_means = read_later(means)
         self.engine.backward(vectors, to_vectors, last=True)
-        _step(self.optimizers["head"], self.head_parameters, gradients)
+        step_on(self.optimizers["head"], self.head_parameters, gradients)
         return read_means()
 
     def cluster(self, step: int, number: int) -> dict[str, float]:
@@ -185,7 +166,8 @@ class Learner:
         optimizer = self.optimizers["prototypes"]
         set_rate(optimizer, job.plan.rate_factor(step) * job.config.prototype_learning_rate)
         # All computed the same gradient, but GPUs may round it differently.
-        _step(optimizer, [head.prototypes], [self.team.sum(gradient.contiguous()) / self.team.size])
+        mean = self.team.sum(gradient.contiguous()) / self.team.size
+        step_on(optimizer, [head.prototypes], [mean])
         names = ("total", "proximity", "load_balance", "diversity", "classification")
         values = torch.stack([total, proximity, load, diversity, classification]).tolist()
         return dict(zip(names, values, strict=True))
@@ -206,59 +188,8 @@ class Learner:
         if keep_themes:
             self.themes = Themes(load_file(folder / "themes.safetensors")["rows"].clone())
 
-    def _own_micro_batches(self, indices: list[int]) -> list[_MicroBatch]:
-        labels = self.job.spec.labels
-        hands = deal(
-            self.corpus.token_counts[indices].tolist(), self.team.size * self.job.setup.accumulation
-        )
-        batches = []
-        for hand in hands[self.team.rank :: self.team.size]:
-            own = [indices[position] for position in hand]
-            examples = self.corpus.take(own)
-            batches.append(
-                _MicroBatch(
-                    examples,
-                    lay_out(examples, self.device),
-                    build_targets(examples, labels, self.device),
-                    to_device(self.themes.of_batch(own, examples, len(labels)), self.device),
-                )
-            )
-        return batches
-
-    def _counts(self, batch: _MicroBatch) -> Tensor:
-        return term_counts(self.head, batch.targets, batch.layout, batch.themes)
-
-    def _shares(self, batch: _MicroBatch, counts: Tensor, vectors: Tensor) -> Tensor:
-        scores = self.head(vectors, batch.layout)
-        sums = term_sums(self.head, scores, batch.targets, batch.layout, batch.themes)
-        return sums / counts.clamp(min=1)
-
-
-def _step(
-    optimizer: torch.optim.Optimizer, parameters: list[nn.Parameter], gradients: list[Tensor]
-) -> None:
-    for parameter, gradient in zip(parameters, gradients, strict=True):
-        # Fused AdamW takes a gradient's memory to be laid out as its parameter's.
-        parameter.grad = gradient.contiguous()
-    clipped_step(optimizer)
-
-
-def _seed(device: torch.device, seed: int) -> None:
-    """`torch.manual_seed` also visits every other kind of device, which takes a millisecond."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
-
-
-def _read_later(values: Tensor) -> Callable[[], list[float]]:
-    """What it returns waits for these values alone, and not for work that is queued after them."""
-    if not values.is_cuda:
-        return values.tolist
-    copy = values.to("cpu", non_blocking=True)
-    copied = torch.cuda.current_stream().record_event()
-
-    def read() -> list[float]:
-        copied.synchronize()
-        return copy.tolist()
-
-    return read
+    def _own_micro_batches(self, indices: list[int]) -> list[MicroBatch]:
+        job, team, corpus = self.job, self.team, self.corpus
+        hands = deal(corpus.token_counts[indices].tolist(), team.size * job.setup.accumulation)
+        own = [[indices[at] for at in hand] for hand in hands[team.rank :: team.size]]
+        return [micro_batch(corpus, one, job.spec.labels, self.themes, self.device) for one in own]

@@ -39,6 +39,15 @@ def clipped_step(optimizer: torch.optim.Optimizer) -> None:
         parameter.grad = None
 
 
+def step_on(
+    optimizer: torch.optim.Optimizer, parameters: list[nn.Parameter], gradients: list[Tensor]
+) -> None:
+    for parameter, gradient in zip(parameters, gradients, strict=True):
+        # Fused AdamW takes a gradient's memory to be laid out as its parameter's.
+        parameter.grad = gradient.contiguous()
+    clipped_step(optimizer)
+
+
 def optimizer_state(optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
     return {
         f"{index}.{name}": value.contiguous()
