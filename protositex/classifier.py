@@ -34,7 +34,6 @@ Texts = str | Iterable[str | Document]
 Thresholds = float | Mapping[str, float] | None
 Fetched = TypeVar("Fetched")
 
-DOCUMENTS_AT_ONCE = 512
 # Where a pass is small, a chunk holds several, so that contexts of like length share one.
 FEWEST_TOKENS_IN_CHUNK = 16_384
 

@@ -1,4 +1,4 @@
-"""Shortens the seconds that each new process spends importing its libraries."""
+"""Shortens the time that a process spends on its libraries: importing and collecting them."""
 
 import gc
 import sys
@@ -12,6 +12,17 @@ OBJECTS_BETWEEN_COLLECTIONS = 50_000
 def collect_less_often() -> None:
     """For a process of our own: the command, or a worker."""
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()
 
 
 @contextmanager

@@ -13,6 +13,7 @@ import protositex
 from protositex import Document, UserError
 from protositex.data.limits import MOST_CHARACTERS
 from protositex.data.seen import text_keys
+from protositex.data.splits import draw_validation
 from protositex_cli.main import main
 
 STORED = ROOT / "tests" / "stored"
@@ -93,6 +94,12 @@ def test_a_document_past_the_limit_is_refused_before_it_is_cut(model, monkeypatc
     with pytest.raises(UserError, match=r"text 2 has 2,000,001 characters.*Divide it"):
         model.predict(["short", "a" * (MOST_CHARACTERS + 1)])
     assert gc.isenabled()
+
+
+def test_validation_is_drawn_from_each_of_thousands_of_labels():
+    documents = [Document(number, "", (str(number % 6000),)) for number in range(60_000)]
+    drawn = draw_validation(documents, seed=0).nonzero()[0]
+    assert sorted(drawn % 6000) == list(range(6000))
 
 
 def test_the_gallery_never_takes_a_trained_row_for_validation(tmp_path, monkeypatch):

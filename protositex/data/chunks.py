@@ -1,11 +1,11 @@
 """Tokenises a stream of documents in bounded chunks, however long or short the documents are."""
 
-import gc
 from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from protositex.data.documents import Document
 from protositex.data.tokenise import Example
+from protositex.imports import collector_paused
 
 Item = TypeVar("Item")
 Tokenise = Callable[[list[Document]], list[Example]]
@@ -38,13 +38,8 @@ def flattened(batches: Iterable[list[Item]]) -> Iterator[Item]:
     """
     remaining = iter(batches)
     while True:
-        collecting = gc.isenabled()
-        gc.disable()
-        try:
+        with collector_paused():
             batch = next(remaining, None)
-        finally:
-            if collecting:
-                gc.enable()
         if batch is None:
             return
         yield from batch

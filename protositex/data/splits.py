@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import random
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import compress
@@ -14,11 +14,12 @@ from pathlib import Path
 import numpy as np
 
 from protositex.data.checking import Checked, read_checked
-from protositex.data.documents import Columns, Document
+from protositex.data.documents import Columns, Document, rows_of
 from protositex.data.formats import SPLIT_NAMES, data_files, format_of, split_of
 from protositex.data.reading import Source
 from protositex.data.seen import Seen
 from protositex.data.segment import has_content
+from protositex.data.spelling import count_labels
 from protositex.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ def make_splits(checked: Checked, seed: int, seen: Seen | None = None) -> Splits
     if not written.any():
         raise UserError("every training text is blank. Check --text-column.")
     if blank := np.count_nonzero(~written):
-        logger.warning("Left out %d training rows that have no text.", blank)
+        logger.warning("Left out %s with no text.", rows_of(blank, "train"))
     train, held_out = given["train"].where(written), given.get("validation")
     elsewhere = [given["test"].keys] if "test" in given else []
     if held_out is None:
@@ -123,7 +124,7 @@ def find_splits(data: Source) -> dict[str, Source]:
 
 def draw_validation(documents: list[Document], seed: int) -> np.ndarray:
     """Marks a share of each stratum, rounded down so that scarce labels stay in training."""
-    counts = Counter(label for document in documents for label in document.labels)
+    counts = count_labels(documents)
     strata: dict[str, list[int]] = defaultdict(list)
     for index, document in enumerate(documents):
         strata[min(document.labels, key=counts.__getitem__, default="")].append(index)
@@ -131,7 +132,9 @@ def draw_validation(documents: list[Document], seed: int) -> np.ndarray:
     generator = random.Random(seed)
     drawn = np.zeros(len(documents), bool)
     for members in strata.values():
-        drawn[generator.sample(members, int(share * len(members)))] = True
+        # Among thousands of labels, a stratum's part of `MOST_DRAWN` may be less than a row.
+        count = int(share * len(members)) or int(VALIDATION_SHARE * len(members) >= 1)
+        drawn[generator.sample(members, count)] = True
     logger.info("Drew %d of %d documents for validation.", drawn.sum(), len(documents))
     return drawn
 
@@ -163,7 +166,7 @@ def _new_texts(validation: _Rows, elsewhere: np.ndarray) -> list[Document]:
         )
     elif shared := len(validation.keys) - len(kept):
         logger.warning(
-            "Left out %d validation rows whose text is repeated, or also in training or test.",
-            shared,
+            "Left out %s whose text is repeated, or also in training or test.",
+            rows_of(shared, "validation"),
         )
     return kept

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 import regex
-from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
 
 from protositex.data.words import word_bounds
 
 WORDS_IN_NAME = 3
 LETTERS = regex.compile(r"[\p{L}\p{M}]{2,}")
-COMMON_WORDS = (
+# Of Chinese and Japanese, Thai, and Arabic. scikit-learn has those of English.
+STOP_WORDS = (
     "但是 可是 不过 而且 因为 所以 如果 虽然 然后 还是 还有 就是 也是 都是 这个 那个 这里 一个 "
     "我们 你们 他们 非常 比较 特别 真的 有点 已经 可以 什么 です ます でした とても しかし から",
     "และ แต่ หรือ ที่ ของ ใน กับ จาก ให้ ได้ มี เป็น คือ จะ ก็ ว่า นี้ นั้น มา ไป แล้ว เลย มาก "
@@ -18,13 +18,19 @@ COMMON_WORDS = (
     "في من على إلى الى عن مع لكن ولكن أن ان إن أو او لا لم لن ما هذا هذه ذلك التي الذي كان كانت "
     "وكان وكانت هو هي أنا نحن كل قد ثم جدا جداً جدًا أيضا",
 )
-STOP_WORDS = ENGLISH_STOP_WORDS.union(*map(str.split, COMMON_WORDS))
 
 
 def distinctive_names(clauses_by_prototype: Sequence[Sequence[str]]) -> list[str]:
     """Names each prototype by the words that are common in its clauses and rare in others'."""
-    vectoriser = TfidfVectorizer(tokenizer=_words, token_pattern=None)
-    words_of = vectoriser.build_analyzer()
+    # Imported on use: it takes a second, which the first training step need not wait for.
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, TfidfVectorizer
+
+    stop_words = ENGLISH_STOP_WORDS.union(*map(str.split, STOP_WORDS))
+
+    def words_of(text: str) -> list[str]:
+        return [word for word in _words(text.lower()) if word not in stop_words]
+
+    vectoriser = TfidfVectorizer(analyzer=words_of)
     texts = [" ".join(clauses) for clauses in clauses_by_prototype]
     if not any(words_of(text) for text in texts):
         return [clauses[0] if clauses else "" for clauses in clauses_by_prototype]
@@ -38,5 +44,4 @@ def distinctive_names(clauses_by_prototype: Sequence[Sequence[str]]) -> list[str
 
 
 def _words(text: str) -> list[str]:
-    words = (word for bounds in word_bounds(text) for word in LETTERS.findall(text, *bounds))
-    return [word for word in words if word not in STOP_WORDS]
+    return [word for bounds in word_bounds(text) for word in LETTERS.findall(text, *bounds)]

@@ -31,7 +31,8 @@ from protositex.training.config import Config
 from protositex.training.job import Hardware, Job, local_source
 from protositex.training.judging import check_measurable
 from protositex.training.plan import make_plan
-from protositex.training.run_folder import Consent, RunFolder, begin_or_resume, recorded_settings
+from protositex.training.resuming import begin_or_resume, recorded_settings
+from protositex.training.run_folder import Consent, RunFolder
 from protositex.training.scarce_labels import find_scarce_labels, label_names
 from protositex.training.source import Source
 

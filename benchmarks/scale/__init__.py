@@ -1,0 +1,1 @@
+"""Measures how time and memory grow with documents, labels and clauses, and what starting costs."""
