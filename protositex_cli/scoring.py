@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any
 
-from protositex.data.documents import Columns, Document, is_blank, rows_of
-from protositex.data.reading import text_of
+from protositex.data.documents import Columns, Document, PlacedRow, is_blank, rows_of
+from protositex.data.reading import text_of, texts_of
 from protositex.data.tables import Table
 from protositex.errors import UserError
 from protositex_cli import batch, options
@@ -63,14 +63,13 @@ class Input:
             yield nullcontext(Table({}, rows))
         yield from (files.opened(file, self.columns) for file in self.files)
 
-    def rows(self) -> Iterator[Any]:
+    def rows(self) -> Iterator[PlacedRow]:
         for opened in self.tables():
             with opened as table:
                 yield from table.rows
 
     def documents(self) -> Iterator[Document]:
-        for number, (place, row) in enumerate(self.rows(), 1):
-            yield text_of(place, row, self.columns, number)
+        return texts_of(self.rows(), self.columns)
 
 
 @dataclass(frozen=True)

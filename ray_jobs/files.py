@@ -8,11 +8,12 @@ from typing import BinaryIO
 
 from protositex.data.documents import Columns, Document
 from protositex.data.formats import data_among, files_to_read, one_set, open_table
-from protositex.data.reading import text_of
+from protositex.data.reading import texts_of
 from protositex.data.tables import Table
 from protositex.errors import UserError
 from protositex.storage import whole_file, whole_path
 from tracking import s3
+from tracking.locations import place_of
 
 
 def input_files(location: str) -> list[str]:
@@ -46,22 +47,16 @@ def opened(file: str, columns: Columns) -> Iterator[Table]:
 
 def texts_of_file(file: str, columns: Columns, first_number: int = 1) -> Iterator[Document]:
     with opened(file, columns) as table:
-        for number, (place, row) in enumerate(table.rows, first_number):
-            yield text_of(place, row, columns, number)
+        yield from texts_of(table.rows, columns, first_number)
 
 
 @contextmanager
 def whole_output(location: str | Path) -> Iterator[BinaryIO]:
     """A file to write, which appears at `location` only if the block ends well."""
-    if not s3.is_s3(location):
-        with whole_path(Path(location)) as path, path.open("wb") as file:
-            yield file
-        return
-    s3.object_tag(str(location))  # A store that is out of reach should fail before the work.
-    with tempfile.TemporaryDirectory(prefix="protositex-") as folder:
-        with (path := Path(folder) / "output").open("wb") as file:
-            yield file
-        s3.upload(path, str(location))
+    place = place_of(str(location))
+    place.exists()  # A store that is out of reach should fail before the work.
+    with place.writing() as path, whole_path(path) as partial, partial.open("wb") as file:
+        yield file
 
 
 def write_whole(lines: Iterable[str], location: str | Path) -> None:

@@ -131,6 +131,7 @@ def test_a_numeric_label_is_the_same_in_each_format(read):
     [
         ('text,labels\na,"Home, Garden"\nb,Toys;Books\n', ";", ("Home, Garden",)),
         ("text,label\na,food#staff\nb,food\nc,staff\n", "#", ("food", "staff")),
+        ("id,text,label,Comments\n1,a,food#staff,\n", "#", ("food", "staff")),
     ],
 )
 def test_a_doubtful_separator_is_asked_about(read, content, flag, labels):

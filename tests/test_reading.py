@@ -101,6 +101,8 @@ def span_row(text, start, end, label="food"):
         ("a.csv", b"text,label\nCaf\xe9,a\n", "--encoding"),
         ("a.csv", "text,label\n", "no labelled rows"),
         ("a.csv", "text,topic,verified\nx,food,1\n", "--label-column"),
+        ("a.csv", "text,Category,verified,paid\nx,food,1,0\n", "--label-column"),
+        ("a.csv", ",review,label\n0,x,a\n1,y,b\n", "columns 'review', 'label'"),
         ("a.tsv", 'text\tlabel\n"Big\ta\nscreen 12"\tb\n', "line 2: .*--no-quoting"),
         ("a.jsonl", '{"text": "a", "labels": [0, 1, 0]}', "0s and 1s"),
         ("a.jsonl", span_row("🙂🙂🙂🙂 cold soup, kind staff.", 9, 18), "shifted"),

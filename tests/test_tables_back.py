@@ -49,9 +49,7 @@ def source(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet"])
-def test_a_table_has_the_inputs_columns_then_each_labels(
-    source, trained, model, suffix, capsys
-):
+def test_a_table_has_the_inputs_columns_then_each_labels(source, trained, model, suffix, capsys):
     out = source.with_stem("out").with_suffix(suffix)
     assert call("explain", trained(), source, "--out", out) == 0
     assert "no labels, in 1 row of 4" in capsys.readouterr().err

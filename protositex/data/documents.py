@@ -88,6 +88,10 @@ def _find_column(header: tuple[str, ...], names: tuple[str, ...]) -> str | None:
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell or cell.isspace()
+    return is_missing(cell)
+
+
+def is_missing(cell: Any) -> bool:
     # NaN, which is how pandas saves a missing value, differs from itself.
     return cell is None or cell != cell
 

@@ -9,6 +9,7 @@ from protositex.data.documents import LABEL_COLUMNS, Columns, Row, find_column, 
 from protositex.data.label_cells import Labels, label_names, written_out
 from protositex.errors import UserError
 
+DOCCANO_COLUMNS = {"id", "text", "label", "Comments"}
 NESTED_LIST = re.compile(r"\s*\[\s*[\[{]")
 
 

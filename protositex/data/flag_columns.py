@@ -1,6 +1,7 @@
 """Reads labels from a table that gives each a column of 0s and 1s, or of crosses."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -19,6 +20,8 @@ from protositex.data.tables import UNNAMED
 from protositex.errors import UserError
 
 logger = logging.getLogger(__name__)
+
+LIKE_LABELS = re.compile(r"label|categor|class|topic|intent|sentiment|\btags?\b", re.IGNORECASE)
 
 
 def find_flag_columns(rows: Iterable[PlacedRow], columns: Columns) -> list[str]:
@@ -53,13 +56,17 @@ def _chosen(
     # A column that is nearly all 0/1 is a label with a typo, to be reported and not dropped.
     flags = [name for name in names if flagged[name] > 0.9 * cells[name]]
     # Nor are a model's own decisions labels, in a table that `predict` wrote.
-    flags = [name for name in flags if name.replace("_decision", "_score") not in {*cells} - {name}]
+    results = {x for x in names if "_decision" in x and x.replace("_decision", "_score") in cells}
+    flags = [name for name in flags if name not in results]
     others = [name for name in names if name not in flags]
+    rivals = [name for name in others if not name.startswith("predicted_")]
     # One 0/1 column among others is as likely to be a `verified` as to be the label.
-    if columns.label_column or not flags or (len(flags) == 1 and others):
+    in_doubt = others and (len(flags) == 1 or any(map(LIKE_LABELS.search, rivals)))
+    if columns.label_column or not flags or in_doubt:
         raise UserError(
             f"{place}: no {columns.label_column or 'labels'!r} among the columns {listed(row)}. "
-            "Name the labels' column with --label-column, or give each label a 0/1 column."
+            "Name the labels' column with --label-column, or their 0/1 columns, as in "
+            "--label-column food,staff."
         )
     if others:
         logger.warning(

@@ -94,9 +94,10 @@ def open_table(path: Path, columns: Columns) -> Iterator[Table]:
 @contextmanager
 def _open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     try:
-        codec = codecs.lookup(encoding).name
+        "a".encode(encoding)
     except LookupError:
         raise UserError(f"there is no --encoding {encoding}. Try cp1252 or utf-16.") from None
+    codec = codecs.lookup(encoding).name
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     style = {"encoding": "utf-8-sig" if codec == "utf-8" else codec, "newline": ""}
     try:

@@ -31,6 +31,7 @@ class LabelCells:
 
     def __init__(self, separator: str | None) -> None:
         self.separator = separator
+        self.from_doccano = False
         self._labels: dict[Any, Labels] = {}
         self._split: dict[str, tuple[str, str]] = {}
 
@@ -73,7 +74,7 @@ class LabelCells:
             }
             if mark == "#":
                 # doccano joins labels with it, and some public data has it within its names.
-                doubtful = [cell for cell in cells if cell in proven]
+                doubtful = [cell for cell in cells if cell in proven or self.from_doccano]
             else:
                 column = self._split[cells[0]][1]
                 expected = name_key(column) == "labels" and (mark != "," or len(used) == 1)

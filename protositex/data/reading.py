@@ -18,7 +18,7 @@ from protositex.data.documents import (
     parse_text,
     rows_of,
 )
-from protositex.data.exports import has_labels, marks_of, spans_cell, unwrapped
+from protositex.data.exports import DOCCANO_COLUMNS, has_labels, marks_of, spans_cell, unwrapped
 from protositex.data.flag_columns import find_flag_columns, read_flags
 from protositex.data.formats import read_rows
 from protositex.data.label_cells import LabelCells, Labels
@@ -37,13 +37,15 @@ MOST_BAD_ROWS = 1000
 Source = str | os.PathLike[str] | Iterable[Document | Row]
 
 
-def read_texts(
-    source: Source, columns: Columns | None = None, first_number: int = 1
-) -> Iterator[Document]:
+def read_texts(source: Source, columns: Columns | None = None) -> Iterator[Document]:
     """Streams documents for prediction: labels and spans are not looked at."""
     columns = columns or Columns()
-    for number, (place, row) in enumerate(_rows(source, columns), first_number):
-        yield text_of(place, row, columns, number)
+    return texts_of(_rows(source, columns), columns)
+
+
+def texts_of(rows: Iterable[PlacedRow], columns: Columns, first: int = 1) -> Iterator[Document]:
+    """`first` is the id of the first row, if it has none."""
+    return (text_of(place, row, columns, n) for n, (place, row) in enumerate(rows, first))
 
 
 def text_of(place: str, row: Row, columns: Columns, number: int) -> Document:
@@ -94,6 +96,7 @@ class LabelledRows:
         first = list(islice(rows, 1))
         if first and not has_labels(first[0][1], self.columns):
             self.flag_columns = find_flag_columns(_rows(self.source, self.columns), self.columns)
+        self.cells.from_doccano = any(row.keys() >= DOCCANO_COLUMNS for _, row in first)
         faults: dict[str, list[str]] = {}
         for self.count, (place, row) in enumerate(chain(first, rows), 1):
             self.model_labelled += row.get("annotation") == MODEL_LABELLED

@@ -71,7 +71,7 @@ def likeliest_header(rows: Sequence[Cells]) -> Cells:
     """For the message about a table in which no row names the text column."""
     widths = Counter(len(filled(cells)) for cells in rows if filled(cells))
     usual = max(widths, key=lambda width: (widths[width], width), default=0)
-    return next((filled(cells) for cells in rows if len(filled(cells)) >= usual), [])
+    return next((filled(cells) for cells in rows if 2 * len(filled(cells)) > usual), [])
 
 
 def no_header(name: str, guesses: list[Cells], columns: Columns) -> UserError:

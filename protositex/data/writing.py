@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from protositex.data.documents import is_missing
 from protositex.errors import UserError
 
 Header = Mapping[str, pa.DataType]
@@ -46,10 +47,6 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
-def _is_missing(cell: Any) -> bool:
-    return cell is None or cell != cell
-
-
 def _write_delimited(file: BinaryIO, delimiter: str, header: Header, rows: Rows) -> None:
     # Excel takes a file for UTF-8 only if it has the byte-order mark.
     with io.TextIOWrapper(file, encoding="utf-8-sig", newline="") as text:
@@ -60,7 +57,7 @@ def _write_delimited(file: BinaryIO, delimiter: str, header: Header, rows: Rows)
 
 def _inert(cell: Any) -> Any:
     """An apostrophe makes a spreadsheet show what it would otherwise run."""
-    if _is_missing(cell):
+    if is_missing(cell):
         return ""
     if isinstance(cell, int | float | Decimal):
         return cell
@@ -78,7 +75,7 @@ def _write_parquet(file: BinaryIO, header: Header, rows: Rows) -> None:
 
 def _as_array(cells: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if kind == pa.string():
-        cells = [None if _is_missing(cell) else as_text(cell) for cell in cells]
+        cells = [None if is_missing(cell) else as_text(cell) for cell in cells]
     elif pa.types.is_timestamp(kind):
         cells = [datetime.combine(cell, time()) if type(cell) is date else cell for cell in cells]
     return pa.array(cells, kind)
@@ -119,7 +116,7 @@ def _write_workbook(file: BinaryIO, header: Header, rows: Rows) -> None:
         number = 0
         for number, row in enumerate(rows, 1):
             for column, cell in enumerate(row):
-                if _is_missing(cell) or cell == "":
+                if is_missing(cell) or cell == "":
                     continue
                 if isinstance(cell, bool):
                     sheet.write_boolean(number, column, cell)
