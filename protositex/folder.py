@@ -51,8 +51,7 @@ def save(classifier: Classifier, path: str | os.PathLike[str]) -> None:
             record = TypeAdapter(EditRecord).dump_python(classifier.edits, mode="json")
             write_json(folder / EDITS, record)
         description = {
-            # Format 2 only adds pair models, so any other stays readable by older versions.
-            "format_version": FORMAT_VERSION if classifier.spec.pair else 1,
+            "format_version": FORMAT_VERSION,
             "spec": asdict(classifier.spec),
             "thresholds": classifier.thresholds,
             "training": classifier.training,

@@ -202,8 +202,11 @@ def test_blank_and_long_texts_are_explained(pair):
     assert max(link["start"] for link in links) > len(long) / 2
 
 
-def test_reproduction_equals_asking_explain_about_every_rival(encoder):
-    model = protositex.train(ROWS, encoder=encoder, steps=2, **PAIR).with_labels({"lift": ""})
+def test_reproduction_equals_asking_explain_about_every_rival(tmp_path):
+    # Hardly trained, with sharp attention and wordings of one length, its links often mislead.
+    encoder = make_encoder(tmp_path, "bert", initializer_range=0.3)
+    model = protositex.train(ROWS, encoder=encoder, steps=2, **PAIR)
+    model = model.with_labels({"food": "soup too", "staff": "kind waiter", "lift": "full lift"})
     entries = model.evaluate(HELD_OUT)["links"]
     found = {(x["rivals"], x["texts"]): x for x in entries if not x["special_tokens"]}
     asked = {label: model.explain(TEXTS, versus=label) for label in model.labels}

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 from transformers import AttentionInterface, PreTrainedModel
 
-from protositex.data.batches import to_device
-from protositex.model.attention import Buckets, make_buckets
+from protositex.devices import to_device
+from protositex.model.attention import Buckets, attention_weights, make_buckets
 from protositex.model.encoder import PACKABLE, ClauseEncoder
 from protositex.model.scores import pool
 from protositex.pair.pieces import Rows, runs
@@ -133,23 +133,20 @@ def open_attention(
     attention_mask: Tensor | None,
     *,
     onlooker: _Onlooker,
-    scaling: float,
     dropout: float = 0.0,
     **_: Any,
 ) -> tuple[Tensor, None]:
     """Takes `[1, heads, tokens, size]` and returns `[1, tokens, heads, size]`."""
     buckets = onlooker.buckets
-    packed = torch.stack([part[0].transpose(0, 1) for part in (query * scaling, key, value)], 1)
+    packed = torch.stack([part[0].transpose(0, 1) for part in (query, key, value)], 1)
     outputs, means = [], []
     for padded, mask in zip(buckets.pad(packed), buckets.masks, strict=True):
         queries, keys, values = padded.permute(2, 0, 3, 1, 4).contiguous()
-        logits = (queries @ keys.mT).where(mask[:, None, None], -torch.inf)
-        weights = logits.softmax(-1, dtype=torch.float32)
+        weights = attention_weights(queries, keys, mask)
         if onlooker.watches:
-            means.append(weights.mean(1))
-        outputs.append(
-            (functional.dropout(weights.to(values.dtype), dropout) @ values).transpose(1, 2)
-        )
+            means.append(weights.mean(1, dtype=torch.float32))
+        dropped = functional.dropout(weights.to(values.dtype), dropout)
+        outputs.append((dropped @ values).transpose(1, 2))
     if onlooker.watches:
         onlooker.layers.append(means)
     return buckets.unpad(outputs).unsqueeze(0), None

@@ -6,9 +6,10 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 
-from protositex.data.batches import deal, label_matrix, to_device
+from protositex.data.batches import deal, label_matrix
 from protositex.data.corpus import Corpus
 from protositex.data.tokenise import Tokeniser
+from protositex.devices import to_device
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import ClauseEncoder, Precision, autocast
 from protositex.model.pretrained import load_encoder, load_tokenizer
@@ -28,6 +29,7 @@ from protositex.pair.pieces import (
     pair_up,
 )
 from protositex.pair.scoring import Scorer
+from protositex.training.faults import check_finite
 from protositex.training.judging import whole_encoder
 from protositex.training.learner import Learner
 
@@ -60,7 +62,9 @@ class PairLearner(Learner):
         examples = as_examples(self.tokeniser, corpus.documents(indices))
         count, rank, size = len(examples), self.team.rank, self.team.size
         own = scorer.encode(examples[count * rank // size : count * (rank + 1) // size])
-        return Encoded(examples, torch.cat(self.team.gather(own.vectors.cpu())).to(self.device))
+        logits = torch.cat(self.team.gather(own.vectors.cpu()))
+        check_finite(logits)
+        return Encoded(examples, logits.to(self.device))
 
     def classify(self, step: int) -> dict[str, float]:
         config, indices = self.job.config, self.job.plan.batch(step)

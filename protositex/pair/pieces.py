@@ -8,7 +8,7 @@ import numpy as np
 
 from protositex.data.documents import Document
 from protositex.data.segment import has_content
-from protositex.data.tokenise import Example, Tokeniser
+from protositex.data.tokenise import Example, Tokeniser, plain_tokens
 from protositex.errors import UserError
 from protositex.model.spec import ModelSpec
 from protositex.pair.words import NO_WORD, Bounds, window_cuts, words_of_tokens
@@ -82,6 +82,11 @@ def pieces_of(tokeniser: Tokeniser, examples: Sequence[Example]) -> Pieces:
 def cut_labels(tokeniser: Tokeniser, spec: ModelSpec) -> Pieces:
     """One piece for each label. Refuses labels that the encoder could not tell apart."""
     assert spec.pair
+    if not tokeniser.tokenizer.is_fast:
+        raise UserError(
+            "links need a tokenizer that says where its tokens are, and this one does not. "
+            "Name an --encoder that has a tokenizer.json."
+        )
     room = _label_room(tokeniser)
     pieces = _pieces(tokeniser, spec.pair.wordings, room)
     counts = np.bincount(pieces.owners, minlength=len(spec.labels))
@@ -117,22 +122,14 @@ def _windows(
     """For each window: the number of its text, its tokens, and their words."""
     prefix, suffix = tokeniser.prefix, tokeniser.suffix
     real = [number for number, text in enumerate(texts) if has_content(text)]
-    if not real:
-        return
     # The leading space gives a word the same tokens in a text and in a label.
-    encoded = tokeniser.tokenizer(
-        [" " + texts[number] for number in real],
-        add_special_tokens=False,
-        split_special_tokens=True,
-        truncation=False,
-        return_attention_mask=False,
-        return_token_type_ids=False,
-        verbose=False,
-    )
-    for number, tokens, encoding in zip(real, encoded["input_ids"], encoded.encodings, strict=True):
+    encoded = plain_tokens(tokeniser.tokenizer, [" " + texts[number] for number in real])
+    for number, tokens in zip(real, encoded, strict=True):
         words = [NO_WORD] * len(tokens)
         if with_words or len(tokens) > room:
-            words = words_of_tokens(texts[number], encoding.offsets)
+            backend = tokeniser.tokenizer.backend_tokenizer
+            offsets = backend.encode(" " + texts[number], add_special_tokens=False).offsets
+            words = words_of_tokens(texts[number], offsets)
         for start, end in pairwise(window_cuts(words, room)):
             own = [NO_WORD] * len(prefix) + words[start:end] + [NO_WORD] * len(suffix)
             yield number, [*prefix, *tokens[start:end], *suffix], own

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from protositex.data.batches import label_matrix
 from protositex.model.encoded import Pass, document_logits
@@ -128,5 +127,8 @@ def _measured(table: np.ndarray) -> dict[str, Any]:
 
 def _curve(along: Sequence[float], accuracy: Sequence[float]) -> dict[str, Any]:
     """A level curve has no correlation."""
+    # Imported on use: it takes a second, and predicting does not need it.
+    from scipy import stats
+
     spearman = float(stats.spearmanr(along, accuracy).statistic) if len(set(accuracy)) > 1 else None
     return {"accuracy": [float(value) for value in accuracy], "spearman": spearman}

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from protositex.data.batches import to_device
 from protositex.data.tokenise import Example, Tokeniser
+from protositex.devices import to_device
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import Precision, autocast, inference_tokens
 from protositex.model.scores import pool

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import regex
-import yaml
 
 from protositex.errors import UserError, suggest_nearest
+from protositex.yaml_files import read_yaml
 
 FORM = "lines such as `card_arrival: my card has not come yet`"
 
@@ -24,11 +24,7 @@ def read_descriptions(source: Any) -> dict[str, str]:
     place = "descriptions"
     if isinstance(source, str | os.PathLike):
         place = str(source)
-        try:
-            # This loader leaves labels such as `yes`, `no` and `007` as they are written.
-            source = yaml.load(Path(source).read_bytes(), yaml.BaseLoader)
-        except (OSError, yaml.YAMLError) as error:
-            raise UserError(f"cannot read the descriptions {place}: {error}") from None
+        source = read_yaml(Path(source), "descriptions", typed=False)
     if not isinstance(source, Mapping):
         raise UserError(f"{place} must hold {FORM}.")
     for label, description in source.items():

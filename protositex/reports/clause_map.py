@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.manifold import smacof
 
 from protositex.reports.cards import Card
 from protositex.reports.quoting import Quote
@@ -63,6 +62,9 @@ def clause_map(
 
 def _lay_out(vectors: np.ndarray) -> np.ndarray:
     """Multidimensional scaling of cosine distances, from the principal components."""
+    # Imported on use: it takes a second, and every training worker imports this module.
+    from sklearn.manifold import smacof
+
     vectors = vectors.astype(float)
     # The floor keeps equal clauses apart, so that each can be pointed at.
     distances = np.maximum(1 - vectors @ vectors.T, 0.02) * (1 - np.eye(len(vectors)))

@@ -1,13 +1,10 @@
-"""The page of explanations. Its documents are data, and its script draws a few at a time.
-
-Texts are cut into pieces here, since offsets count code points and JavaScript counts otherwise.
-"""
+"""The page of explanations. Its documents are data, and its script draws a few at a time."""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from html import escape
-from itertools import chain, islice, pairwise, repeat
+from itertools import chain, islice, repeat
 from typing import Any, cast
 
 from protositex.explain.prototypes import Exemplar
@@ -15,11 +12,10 @@ from protositex.explain.records import ClauseEvidence, Explanation, supporting_c
 from protositex.pair.records import PairExplanation
 from protositex.reports.cards import shareable_exemplars
 from protositex.reports.links import links_page
-from protositex.reports.page import colours_of, render
+from protositex.reports.page import DECIMALS, colours_of, cut_at, render
 
 # Beyond this, a browser may not have the memory to open the page.
 MOST_DOCUMENTS = 50_000
-DECIMALS = 4
 
 
 def explanations_page(
@@ -74,8 +70,7 @@ def _document(record: Explanation, gold: Sequence[str] | None) -> dict[str, Any]
     ]
     if versus and versus["closest"]:
         listed += [versus["closest"], *(c for one in versus["contrasts"] for c in one["clauses"])]
-    cuts = sorted({0, len(text), *(clause[edge] for clause in listed for edge in ("start", "end"))})
-    piece_at = {start: number for number, start in enumerate(cuts)}
+    pieces, piece_at = cut_at(text, [(clause["start"], clause["end"]) for clause in listed])
 
     def placed(clause: Mapping[str, Any]) -> dict[str, Any]:
         rest = {key: value for key, value in clause.items() if key not in ("start", "end")}
@@ -100,7 +95,7 @@ def _document(record: Explanation, gold: Sequence[str] | None) -> dict[str, Any]
     claims |= {label: claim(label, []) for label in gold or () if label not in claims}
     document: dict[str, Any] = {
         "id": str(record["id"]),
-        "pieces": [text[start:end] for start, end in pairwise(cuts)],
+        "pieces": pieces,
         "errors": None if gold is None else len(set(gold) ^ set(record["labels"])),
     }
     if versus and versus["closest"]:

@@ -1,17 +1,13 @@
-"""The page of a pair model's explanations: each text between two labels, with the links drawn.
-
-Texts are cut into pieces here, since offsets count code points and JavaScript counts otherwise.
-"""
+"""The page of a pair model's explanations: each text between two labels, with the links drawn."""
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise, repeat
+from itertools import repeat
 from typing import Any
 
 from protositex.pair.records import LabelLinks, PairExplanation, verdict
-from protositex.reports.page import render
+from protositex.reports.page import DECIMALS, cut_at, render
 
 LINKS_DRAWN = 10
-DECIMALS = 4
 
 
 def links_page(
@@ -35,7 +31,7 @@ def links_page(
 
 def _document(record: PairExplanation, gold: Sequence[str] | None) -> dict[str, Any]:
     drawn = [link for entry in record["links"] for link in entry["links"][:LINKS_DRAWN]]
-    pieces, piece_at = _cut(record["text"], [(link["start"], link["end"]) for link in drawn])
+    pieces, piece_at = cut_at(record["text"], [(link["start"], link["end"]) for link in drawn])
     return {
         "id": str(record["id"]),
         "pieces": pieces,
@@ -57,7 +53,7 @@ def _document(record: PairExplanation, gold: Sequence[str] | None) -> dict[str, 
 
 def _label(entry: LabelLinks, text_piece_at: dict[int, int]) -> dict[str, Any]:
     links = entry["links"][:LINKS_DRAWN]
-    pieces, piece_at = _cut(entry["wording"], [(x["label_start"], x["label_end"]) for x in links])
+    pieces, piece_at = cut_at(entry["wording"], [(x["label_start"], x["label_end"]) for x in links])
     return {
         "label": entry["label"],
         "score": round(entry["score"], DECIMALS) if entry["shortlisted"] else None,
@@ -68,10 +64,3 @@ def _label(entry: LabelLinks, text_piece_at: dict[int, int]) -> dict[str, Any]:
             for x in links
         ],
     }
-
-
-def _cut(text: str, words: Sequence[tuple[int, int]]) -> tuple[list[str], dict[int, int]]:
-    """The text in pieces, of which each word is one, and the piece that begins at each offset."""
-    cuts = sorted({0, len(text), *(edge for word in words for edge in word)})
-    pieces = [text[start:end] for start, end in pairwise(cuts)]
-    return pieces, {start: number for number, start in enumerate(cuts)}

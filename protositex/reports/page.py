@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
+from itertools import pairwise
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -12,6 +13,7 @@ from markupsafe import Markup
 
 # As many as base.css has. Labels beyond them share a colour, and are told apart by name.
 COLOURS = 10
+DECIMALS = 4
 
 
 def render(template: str, assets: str, **values: Any) -> str:
@@ -28,6 +30,16 @@ def render(template: str, assets: str, **values: Any) -> str:
 def colours_of(labels: Sequence[str]) -> dict[str, str]:
     """The class that colours each label, the same on every page of a model."""
     return {label: f"colour-{number % COLOURS}" for number, label in enumerate(labels)}
+
+
+def cut_at(text: str, bounds: Sequence[tuple[int, int]]) -> tuple[list[str], dict[int, int]]:
+    """The text in pieces, and the piece that begins at each offset.
+
+    No script could cut it, since offsets count code points and JavaScript counts otherwise.
+    """
+    cuts = sorted({0, len(text), *(edge for own in bounds for edge in own)})
+    pieces = [text[start:end] for start, end in pairwise(cuts)]
+    return pieces, {start: number for number, start in enumerate(cuts)}
 
 
 @cache
