@@ -11,10 +11,12 @@ from torch import Tensor
 from protositex.data.batches import Layout, lay_out, within_budget
 from protositex.data.documents import Document
 from protositex.data.tokenise import Example
+from protositex.model.prototype_head import PrototypeHead
 from protositex.model.scores import Head, Scores
 
-# Bounds the `[clauses, labels, slots]` tensors of a head.
 CLAUSES_AT_ONCE = 2048
+# Bounds the `[clauses, labels, slots]` tensors of a head with thousands of labels.
+COSINES_ON_CPU, COSINES_ON_GPU = 2**22, 2**26
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,10 @@ class Encoded:
         """Scores a bounded number of clauses at a time, never dividing a document."""
         head.eval()
         sizes = [len(example.starts) for example in self.examples]
+        cosines = COSINES_ON_GPU if self.vectors.is_cuda else COSINES_ON_CPU
+        slots = head.active.numel() if isinstance(head, PrototypeHead) else 1
         start = 0
-        for run in within_budget(sizes, CLAUSES_AT_ONCE):
+        for run in within_budget(sizes, min(CLAUSES_AT_ONCE, cosines // slots)):
             end = start + sum(sizes[run])
             part = Encoded(self.examples[run], self.vectors[start:end])
             with torch.no_grad():
