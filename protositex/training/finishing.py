@@ -39,10 +39,12 @@ def finish(
     validation: Encoded,
     exemplars: int,
     removed: Removed | None = None,
+    editable: bool = True,
 ) -> Finished:
     """Works on a copy, so that each evaluation judges the model that it would ship.
 
-    No clause that `removed` covers becomes an exemplar, or lends its words to a name.
+    No clause that `removed` covers becomes an exemplar, or lends its words to a name. A head that
+    is only to be scored need not be `editable`.
     """
     head = copy.deepcopy(trained).eval()
     prototypes: list[Prototype] = []
@@ -51,6 +53,7 @@ def finish(
         prototypes = ground_prototypes(head, spec.labels, sample, exemplars, removed or Removed())
         if isinstance(head, NearestHead):
             refit_gain_and_offset(head, sample, sample.logits(trained), spec.labels)
+        if isinstance(head, NearestHead) and editable:
             head.centre, head.whitening, head.chance = fit_whitening(head, sample)
     logits = validation.logits(head)
     gold = [example.labels for example in validation.examples]
