@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from protositex.environment import TRUST_REMOTE_CODE, environment, remote_code_is_trusted
 from protositex.errors import UserError
@@ -81,6 +81,12 @@ def cluster_hardware(cluster: Cluster) -> "Hardware":
     return replace(ray.get(answer), gpus=cluster.gpus)
 
 
+def on_node(node_id: str) -> Any:
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    return NodeAffinitySchedulingStrategy(node_id, soft=False)
+
+
 @contextmanager
 def _join() -> Iterator[None]:
     with environment(NO_USAGE_REPORTS):
@@ -96,13 +102,16 @@ def _join() -> Iterator[None]:
 def _embed() -> Iterator[Path]:
     token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     # One node is never preempted alone, so the process that would watch for that is saved.
-    polling = {
+    quick = {
         "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
         "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
+        # Workers that start ahead of need would lack the real home, and never be used.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
     }
     with (
         _private_folder() as folder,
-        environment(NO_USAGE_REPORTS | LOOPBACK_ONLY | no_proxy_for_loopback() | token | polling),
+        environment(NO_USAGE_REPORTS | LOOPBACK_ONLY | no_proxy_for_loopback() | token | quick),
     ):
         import ray
 
@@ -111,7 +120,10 @@ def _embed() -> Iterator[Path]:
         # Ray asks the cloud metadata services where it runs unless it finds this file at home.
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         # Workers get the real home back, for the model cache and the user's credentials.
-        workers = {"env_vars": {"HOME": str(Path.home())}}
+        workers = {
+            "env_vars": {"HOME": str(Path.home())},
+            "worker_process_setup_hook": "protositex.imports.collect_less_often",
+        }
         try:
             with environment({"HOME": str(folder), "PYTHONUSERBASE": site.getuserbase()}):
                 ray.init(

@@ -5,17 +5,26 @@ from dataclasses import dataclass
 from typing import Any
 
 import ray
+from ray.data._internal.cluster_autoscaler import default_autoscaling_coordinator as coordinator
 from ray.train.torch import TorchConfig, TorchTrainer
 from ray.train.torch import config as torch_backend
+from ray.train.v2._internal.callbacks.datasets import DatasetsCallback
 from ray.train.v2._internal.callbacks.placement_group_callback import PlacementGroupCleanerCallback
 
 
 class EmbeddedTrainer(TorchTrainer):
+    def fit(self) -> Any:
+        # The controller waits for this process, which may as well start while the controller does.
+        coordinator.get_or_create_autoscaling_coordinator()
+        return super().fit()
+
     def _create_default_callbacks(self) -> list[Any]:
         # Without a dashboard, the cleaner polls port 8265, which may be another cluster's.
         # It has nothing to clean: this cluster ends with the command.
         callbacks = super()._create_default_callbacks()  # type: ignore[misc]
-        return [one for one in callbacks if not isinstance(one, PlacementGroupCleanerCallback)]
+        # No Ray dataset is read either, so no process need start to manage them.
+        unwanted = PlacementGroupCleanerCallback, DatasetsCallback
+        return [one for one in callbacks if not isinstance(one, unwanted)]
 
 
 @dataclass

@@ -3,7 +3,6 @@
 import os
 import sys
 import uuid
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from pydantic import BaseModel
 
 from protositex.errors import UserError
 from tracking import s3
-from tracking.credentials import without_secrets
+from tracking.credentials import failure_of, without_secrets
 from tracking.locations import local_model, place_of, temporary_folder
 
 VERDICT = "Verdict: "
@@ -46,10 +45,10 @@ def read_verdict(log: str) -> Verdict | None:
 
 
 def check_cluster(needs: Needs) -> Verdict:
-    if problem := _problem_of(partial(_check_storage, needs)):
+    if problem := failure_of(partial(_check_storage, needs)):
         return Verdict(problem=f"on the head, {problem}")
     notes: list[str] = []
-    problem = _problem_of(lambda: notes.extend(_check_mlflow(needs)))
+    problem = failure_of(lambda: notes.extend(_check_mlflow(needs)))
     if problem:
         advice = "Check MLFLOW_TRACKING_URI, and the MLflow credentials on the head."
         return Verdict(problem=f"the head cannot use MLflow: {problem}\n{advice}")
@@ -57,20 +56,18 @@ def check_cluster(needs: Needs) -> Verdict:
 
 
 def _problem_on_other_nodes(needs: Needs) -> str | None:
-    from ray_jobs.cluster import connect
+    from ray_jobs.cluster import connect, on_node
 
     with connect():
         import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         here = ray.get_runtime_context().get_node_id()
         nodes = [node for node in ray.nodes() if node["Alive"] and node["NodeID"] != here]
-        check: Any = ray.remote(_problem_of)
+        check: Any = ray.remote(failure_of)
         answers = [
-            check.options(
-                num_cpus=0,
-                scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False),
-            ).remote(partial(_check_storage, needs))
+            check.options(num_cpus=0, scheduling_strategy=on_node(node["NodeID"])).remote(
+                partial(_check_storage, needs)
+            )
             for node in nodes
         ]
         for node, answer in zip(nodes, answers, strict=True):
@@ -82,14 +79,6 @@ def _problem_on_other_nodes(needs: Needs) -> str | None:
                 return f"the node {name} did not answer. Check that it can reach the storage."
             except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
                 continue  # It has left the cluster, and will be given no work.
-    return None
-
-
-def _problem_of(check: Callable[[], None]) -> str | None:
-    try:
-        check()
-    except Exception as error:  # Each store and tracker has errors of its own.
-        return without_secrets(str(error))
     return None
 
 

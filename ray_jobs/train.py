@@ -15,7 +15,6 @@ import ray.train
 from pyarrow.fs import LocalFileSystem
 from ray.exceptions import RayError
 from ray.train.torch import TorchConfig, TorchTrainer
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from protositex.errors import Outage, UserError
 from protositex.places import DiskPlace, Place
@@ -25,7 +24,7 @@ from protositex.training.faults import LESS_HOST_MEMORY, RESUMES, await_store
 from protositex.training.job import Job
 from protositex.training.loop import fit
 from ray_jobs.capacity import runs_that_fit
-from ray_jobs.cluster import SECONDS_BEFORE_A_WORD, Cluster
+from ray_jobs.cluster import SECONDS_BEFORE_A_WORD, Cluster, on_node
 from ray_jobs.embedded_trainer import EmbeddedTrainer, FileRendezvous
 from ray_jobs.relay import Relay
 
@@ -66,10 +65,6 @@ def worker_cpus(job: Job, cluster: Cluster, side_by_side: int = 1) -> float:
 def start_relay() -> Any:
     here = on_node(ray.get_runtime_context().get_node_id())
     return ray.remote(Relay).options(num_cpus=0, scheduling_strategy=here).remote()
-
-
-def on_node(node_id: str) -> NodeAffinitySchedulingStrategy:
-    return NodeAffinitySchedulingStrategy(node_id, soft=False)
 
 
 def follow(job: Job, cluster: Cluster, cpus: float, relay: Any) -> Iterator[Event | Paused | None]:

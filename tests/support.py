@@ -21,6 +21,7 @@ from protositex.training.choices import local_hardware
 from protositex.training.config import make_config
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
+from protositex_cli.main import main
 
 ROOT = Path(__file__).parent.parent
 STORED = ROOT / "tests" / "stored"
@@ -112,6 +113,11 @@ def prepared(data, out, **settings):
 
 def flags(**settings):
     return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+
+
+def call(*arguments):
+    """Runs the command in this process, and gives its exit code."""
+    return main([str(argument) for argument in arguments])
 
 
 def run_command(*arguments, env=None, cwd=None):

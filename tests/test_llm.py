@@ -7,7 +7,7 @@ from email.utils import formatdate
 
 import pytest
 from llm_stub import HANG, Reply, refusal, running
-from support import STORED, make_rows, read_jsonl, write_jsonl
+from support import STORED, call, make_rows, read_jsonl, write_jsonl
 
 import protositex
 from protositex.description import read_prototypes
@@ -17,7 +17,6 @@ from protositex.llm.annotation import annotate
 from protositex.llm.endpoint import Endpoint
 from protositex.llm.naming import name_prototypes
 from protositex.llm.settings import Annotating
-from protositex_cli.main import main
 from tracking import s3
 from tracking.locations import local_path
 
@@ -37,10 +36,6 @@ def stub(tmp_path, monkeypatch):
 
 def at(stub, **settings):
     return Endpoint(endpoint=stub.url, llm="stub", **settings)
-
-
-def call(*arguments):
-    return main([str(argument) for argument in arguments])
 
 
 def soups(count):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
-from support import STORED, make_rows, write_jsonl
+from support import STORED, call, make_rows, write_jsonl
 
 import protositex
 from protositex import UserError
@@ -147,7 +147,7 @@ def test_no_command_lets_a_text_a_label_or_an_id_act_on_the_terminal(
         ["prototypes", out],
         ["edit", out, tmp_path / "edits.json", "--out", tmp_path / "edited", "--data", data],
     ):
-        main(list(map(str, command)))
+        call(*command)
         shown = "".join(capfd.readouterr())
         assert "[bold]" in shown, command
         assert not set(shown) & set("\x07\x9b\u202e") and "\x1b]" not in shown, command

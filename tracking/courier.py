@@ -6,7 +6,7 @@ from functools import partial
 from queue import SimpleQueue
 from threading import Event, Thread
 
-from tracking.credentials import without_secrets
+from tracking.credentials import failure_of
 
 logger = logging.getLogger(__name__)
 
@@ -63,11 +63,3 @@ class Courier:
             self._closing.wait(SECONDS_BETWEEN_TRIES)
         self.outage = None
         return True
-
-
-def failure_of(update: Update) -> str | None:
-    try:
-        update()
-    except Exception as error:
-        return without_secrets(error) or repr(error)
-    return None

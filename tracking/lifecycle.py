@@ -12,8 +12,8 @@ from mlflow.entities import Run
 
 from protositex.errors import UserError
 from protositex.training.job import Job
-from tracking.courier import Courier, failure_of
-from tracking.credentials import without_secrets
+from tracking.courier import Courier
+from tracking.credentials import failure_of, without_secrets
 from tracking.recorder import Recorder
 from tracking.store import open_experiment, shown_uri
 

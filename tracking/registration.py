@@ -30,6 +30,7 @@ os.environ.setdefault("MLFLOW_UV_AUTO_DETECT", "false")
 # What loading, predicting and explaining import. ProtoSiTex itself travels as code.
 REQUIREMENTS = (
     "filelock",
+    "icu4py",
     "mlflow",
     "numpy",
     "pandas",

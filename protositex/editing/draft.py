@@ -9,17 +9,18 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protositex.classifier import DOCUMENTS_AT_ONCE, Classifier
+from protositex.classifier import Classifier
 from protositex.data.documents import Document
 from protositex.errors import UserError
 from protositex.explain.names import distinctive_names
 from protositex.explain.prototypes import Prototype
 from protositex.model.encoded import Encoded
-from protositex.model.encoder import encode
 from protositex.model.nearest_head import NEUTRAL_COSINE, NearestHead
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.scores import pool
 from protositex.model.spec import ModelSpec, build_head
+
+DOCUMENTS_AT_ONCE = 512
 
 
 @dataclass
@@ -78,9 +79,8 @@ class Draft:
         return part
 
     def read(self, texts: Sequence[str]) -> Encoded:
-        source = self.source
-        examples = source.tokeniser([Document(number, text) for number, text in enumerate(texts)])
-        return Encoded(examples, encode(source.encoder, examples, source.precision))
+        documents = [Document(number, text) for number, text in enumerate(texts)]
+        return self.source.encode(documents, self.source.tokenise(documents))
 
     def units(self, texts: Sequence[str]) -> Tensor:
         """A unit vector in the trained space for each text, read alone."""

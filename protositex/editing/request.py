@@ -17,7 +17,7 @@ from pydantic import (
 from protositex.data.segment import has_content
 from protositex.errors import UserError, suggest_nearest
 from protositex.explain.privacy import is_shareable
-from protositex.literal_yaml import read_literally
+from protositex.yaml_files import read_yaml
 
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
@@ -54,10 +54,9 @@ EditSource = Edits | Mapping[str, Any] | str | os.PathLike[str]
 
 
 def read_edits(source: EditSource) -> Edits:
-    place = f"{source}" if isinstance(source, str | os.PathLike) else "the edits"
-    content = (
-        read_literally(Path(source), "edits") if isinstance(source, str | os.PathLike) else source
-    )
+    place, content = "the edits", source
+    if isinstance(source, str | os.PathLike):
+        place, content = f"{source}", read_yaml(Path(source), "edits", typed=False)
     if not isinstance(content, Mapping | Edits):
         raise UserError(f"{place} must hold lines such as `disable: [staff/3]`.")
     try:

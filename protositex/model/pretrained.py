@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
+from unittest.mock import patch
 
 import torch
 from safetensors import SafetensorError
@@ -105,7 +106,9 @@ def load_tokenizer(source: str | Path, revision: str | None = None) -> PreTraine
 
 
 def save_encoder(encoder: ClauseEncoder, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
-    with _quietly():
+    # No encoder is wrapped. To find that out, Accelerate would import DeepSpeed, which takes
+    # seconds and prints to standard output.
+    with _quietly(), patch("transformers.modeling_utils.unwrap_model", lambda model: model):
         encoder.transformer.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
 

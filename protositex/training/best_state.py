@@ -6,6 +6,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
+from protositex.model.layers import from_usual_parts, usual_parts
 from protositex.training.engine import WEIGHTS
 from protositex.training.learner import Learner
 
@@ -47,14 +48,23 @@ class BestState:
 
     def save(self, checkpoint: Path) -> None:
         if self.is_held:
-            tensors = {f"encoder/{name}": tensor for name, tensor in self.encoder.items()}
+            tensors = {
+                f"encoder/{usual}": part
+                for name, whole in self.encoder.items()
+                for usual, part in usual_parts(self.learner.engine.encoder, name, whole).items()
+            }
             tensors |= {f"head/{name}": tensor for name, tensor in self.head.items()}
             save_file(tensors, checkpoint / FILE)
 
     def load(self, checkpoint: Path) -> None:
         self.release()
-        if (checkpoint / FILE).exists():
-            for key, tensor in load_file(checkpoint / FILE).items():
-                part, name = key.split("/", 1)
-                # A copy, since the checkpoint that the file is in will be pruned.
-                (self.head if part == "head" else self.encoder)[name] = tensor.clone()
+        if not (checkpoint / FILE).exists():
+            return
+        saved: dict[str, dict[str, Tensor]] = {"encoder": {}, "head": {}}
+        for key, tensor in load_file(checkpoint / FILE).items():
+            owner, name = key.split("/", 1)
+            # A copy, since the checkpoint that the file is in will be pruned.
+            saved[owner][name] = tensor.clone()
+        encoder, self.head = self.learner.engine.encoder, saved["head"]
+        for name, _ in encoder.named_parameters():
+            self.encoder[name] = from_usual_parts(encoder, name, saved["encoder"].pop)
