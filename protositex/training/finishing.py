@@ -14,14 +14,17 @@ from protositex.evaluation.accuracy import Measures, measure
 from protositex.evaluation.thresholds import decide, fit_thresholds, probabilities
 from protositex.explain.prototypes import Prototype
 from protositex.model.added_prototypes import fit_whitening
-from protositex.model.encoded import Encoded
+from protositex.model.encoded import Encoded, document_logits
 from protositex.model.losses import row_losses
-from protositex.model.nearest_head import NearestHead
+from protositex.model.nearest_head import NEUTRAL_COSINE, NearestHead
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.scores import Head, pool
 from protositex.model.spec import ModelSpec
 from protositex.training.grounding import ground_prototypes
 from protositex.training.scarce_labels import boost_scarce
+
+# Of thousands of labels, all but a document's likeliest are too far from it to bear on a refit.
+LABELS_REFITTED_PER_DOCUMENT = 160
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,9 @@ def finish(
     prototypes: list[Prototype] = []
     if isinstance(head, PrototypeHead):
         assert sample is not None
-        prototypes = ground_prototypes(head, spec.labels, sample, exemplars, removed or Removed())
+        prototypes = ground_prototypes(
+            head, spec.labels, sample, exemplars, removed or Removed()
+        )
         if isinstance(head, NearestHead):
             refit_gain_and_offset(head, sample, sample.logits(trained), spec.labels)
         if isinstance(head, NearestHead) and editable:
@@ -61,7 +66,10 @@ def finish(
     if spec.multi_label:
         thresholds = fit_thresholds(logits, label_matrix(gold, spec.labels))
     return Finished(
-        head, prototypes, thresholds, measure_logits(head, spec, thresholds, logits, gold)
+        head,
+        prototypes,
+        thresholds,
+        measure_logits(head, spec, thresholds, logits, gold),
     )
 
 
@@ -73,28 +81,41 @@ def measure_logits(
     gold: Sequence[Sequence[str]],
 ) -> Measures:
     scores = probabilities(logits, head.exclusive)
-    return measure(decide(scores, thresholds), gold, spec.labels, spec.multi_label, scores)
+    return measure(
+        decide(scores, thresholds), gold, spec.labels, spec.multi_label, scores
+    )
 
 
 def refit_gain_and_offset(
-    head: NearestHead, sample: Encoded, earlier_logits: np.ndarray, labels: Sequence[str]
+    head: NearestHead,
+    sample: Encoded,
+    earlier_logits: np.ndarray,
+    labels: Sequence[str],
 ) -> None:
     """Rescales a head whose prototypes have moved.
 
     Training data is often separable, and gold labels alone would drive the gain to infinity.
     So each target lies halfway between the gold label and the score before the move.
     """
-    pooled = []
+    gold = label_matrix([example.labels for example in sample.examples], labels)
+    counts, parts, first = gold.sum(0), [], 0
     for part, scores in sample.scored(head):
         assert scores.similarity is not None
         owner, count = part.layout.document_of_clause, part.layout.document_count
-        pooled.append(pool(scores.similarity, owner, count, head.pooling))
-    similarity = torch.cat(pooled).double()
-    gold = label_matrix([example.labels for example in sample.examples], labels)
-    halfway = (gold + probabilities(earlier_logits, head.exclusive)) / 2
-    targets, weights = (
-        torch.from_numpy(matrix).to(similarity.device)
-        for matrix in boost_scarce(gold, halfway, head.exclusive)
+        rows, first = slice(first, first + count), first + count
+        halfway = (gold[rows] + probabilities(earlier_logits[rows], head.exclusive)) / 2
+        now = probabilities(document_logits(part, scores), head.exclusive)
+        kept = _likeliest(halfway + now + gold[rows])
+        pooled = (
+            pool(scores.similarity, owner, count, head.pooling).double().cpu().numpy()
+        )
+        matrices = pooled, *boost_scarce(gold[rows], halfway, counts, head.exclusive)
+        parts.append(
+            [kept, *(np.take_along_axis(matrix, kept, 1) for matrix in matrices)]
+        )
+    columns, similarity, targets, weights = (
+        torch.from_numpy(np.concatenate(own)).to(sample.vectors.device)
+        for own in zip(*parts, strict=True)
     )
 
     fitted = copy.deepcopy(head).double()
@@ -104,10 +125,15 @@ def refit_gain_and_offset(
 
     def loss() -> Tensor:
         optimizer.zero_grad()
-        fit = row_losses(fitted.logits(similarity), targets, weights, head.exclusive).sum()
+        gains, offsets = (
+            own.index_select(0, columns.flatten()).view_as(columns)
+            for own in (fitted.log_gain.exp(), fitted.offset)
+        )
+        logits = gains * (similarity - NEUTRAL_COSINE) + offsets
+        fit = row_losses(logits, targets, weights, head.exclusive).sum()
         drift = (fitted.log_gain - head.log_gain.detach()).square().sum()
         drift = drift + 0.01 * (fitted.offset - head.offset.detach()).square().sum()
-        total = (fit if head.exclusive else fit * len(labels)) + drift
+        total = (fit if head.exclusive else fit * columns.shape[1]) + drift
         total.backward()
         return total
 
@@ -115,3 +141,9 @@ def refit_gain_and_offset(
     with torch.no_grad():
         head.log_gain.copy_(fitted.log_gain)
         head.offset.copy_(fitted.offset)
+
+
+def _likeliest(chances: np.ndarray) -> np.ndarray:
+    """For each row, the columns that are refitted, in their order."""
+    count = min(LABELS_REFITTED_PER_DOCUMENT, chances.shape[1])
+    return np.sort(np.argpartition(-chances, count - 1)[:, :count])
