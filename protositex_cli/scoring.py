@@ -9,8 +9,16 @@ from dataclasses import dataclass
 from itertools import islice, zip_longest
 from typing import TYPE_CHECKING, Any
 
-from protositex.data.documents import Columns, Document, PlacedRow, is_blank, rows_of
-from protositex.data.reading import text_of, texts_of
+from protositex.data.documents import (
+    Columns,
+    Document,
+    PlacedRow,
+    Row,
+    is_blank,
+    parse_text,
+    rows_of,
+)
+from protositex.data.reading import texts_of
 from protositex.data.tables import Table
 from protositex.errors import UserError
 from protositex_cli import batch, options
@@ -166,11 +174,8 @@ def _table_writer(
     return write
 
 
-def _paired(source: Input, records: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-    for number, (placed, record) in enumerate(zip_longest(source.rows(), records), 1):
-        if (
-            not (placed and record)
-            or text_of(*placed, source.columns, number).text != record["text"]
-        ):
+def _paired(source: Input, records: Iterable[Any]) -> Iterator[tuple[Row, Any]]:
+    for placed, record in zip_longest(source.rows(), records):
+        if not (placed and record) or parse_text(placed[1], source.columns) != record["text"]:
             raise UserError(f"{source.name} changed while it was read. Run the command again.")
         yield placed[1], record

@@ -86,6 +86,12 @@ def test_the_config_is_applied_and_checked(tmp_path, capsys):
     assert call("check", data, "--config", config) == 1
     assert "needs exactly one" in capsys.readouterr().err
     assert "Ready: multi-label" in report(capsys, data, "--config", config, "--task", "multi-label")
+    config.write_text("epochs: 3\ntext_column: review\nepochs: 9\n")
+    assert call("check", data, "--config", config) == 1
+    assert "'epochs' is there twice" in capsys.readouterr().err
+    (data := tmp_path / "a.csv").write_text("text,food,bed,paid\na,1,1,1\n")
+    config.write_text("label_column: [food, bed]\n")
+    assert "2 labels" in report(capsys, data, "--config", config)
 
 
 def test_a_label_that_only_the_test_file_has_is_named_and_counted_as_missed(tmp_path, trained):

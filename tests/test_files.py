@@ -164,7 +164,7 @@ def test_one_attempt_shows_each_fault_once(read):
 
 
 def test_a_workbooks_table_is_found_among_notes_and_titles(read):
-    table = [["Reviews"], [], *([None, *row] for row in CELLS), [], [None, "Total"]]
+    table = [*[[]] * 60, ["Reviews"], [], *([None, *row] for row in CELLS), [], [None, "Total"]]
     book = workbook(notes=[["Read me"]], data=table, empty=[], old=CELLS[:2])
     with pytest.raises(UserError, match=r"'data', 'old' .*--sheet"):
         read(book, "a.xlsx")

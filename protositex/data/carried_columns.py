@@ -12,21 +12,18 @@ from protositex.data.writing import as_text, check_fits_a_cell
 from protositex.errors import UserError
 
 # By the kinds of cell that a column holds. Any other mixture is kept as text.
-TYPES = {
-    frozenset(kinds): arrow
-    for kinds, arrow in [
-        ([bool], pa.bool_()),
-        ([int], pa.int64()),
-        (["long"], pa.int64()),
-        ([int, "long"], pa.int64()),
-        ([float], pa.float64()),
-        ([int, float], pa.float64()),
-        ([date], pa.date32()),
-        ([time], pa.time64("us")),
-        ([datetime], pa.timestamp("us")),
-        ([date, datetime], pa.timestamp("us")),
-        (["names"], pa.list_(pa.string())),
-    ]
+TYPES: dict[frozenset[Any], pa.DataType] = {
+    frozenset([bool]): pa.bool_(),
+    frozenset([int]): pa.int64(),
+    frozenset(["long"]): pa.int64(),
+    frozenset([int, "long"]): pa.int64(),
+    frozenset([float]): pa.float64(),
+    frozenset([int, float]): pa.float64(),
+    frozenset([date]): pa.date32(),
+    frozenset([time]): pa.time64("us"),
+    frozenset([datetime]): pa.timestamp("us"),
+    frozenset([date, datetime]): pa.timestamp("us"),
+    frozenset(["names"]): pa.list_(pa.string()),
 }
 
 

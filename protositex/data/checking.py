@@ -58,7 +58,7 @@ def read_checked(
         known += checked.label_counts[split]
     if faults:
         raise UserError("\n".join(dict.fromkeys(faults)))
-    train, validation = (checked.label_counts.get(split, {}) for split in ("train", "validation"))
+    train, validation = checked.label_counts["train"], checked.label_counts.get("validation")
     check_label_count(len(train))
     if train and validation and train.keys().isdisjoint(validation):
         raise UserError(

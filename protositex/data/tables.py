@@ -75,7 +75,8 @@ def likeliest_header(rows: Sequence[Cells]) -> Cells:
 
 
 def no_header(name: str, guesses: list[Cells], columns: Columns) -> UserError:
-    problem = no_text_column(max(guesses, key=len), columns)
+    widest = max(guesses, key=len)
+    problem = no_text_column(widest, columns)
     return UserError(f"{name}: {problem} A table needs a row that names its columns.")
 
 
@@ -126,7 +127,7 @@ def _keys(cells: Cells) -> list[str]:
 def read_delimited(name: str, file: TextIO, columns: Columns) -> Table:
     csv.field_size_limit(LONGEST_CELL)
     head = list(islice(file, ROWS_SEARCHED))
-    if not "".join(head).strip():
+    if len(head) < ROWS_SEARCHED and not "".join(head).strip():
         return Table({}, iter([]))
     skipped, delimiter = _find_start(name, head, columns)
     # Spaces that begin a cell are part of it, unless the header shows them to be the file's style.

@@ -72,11 +72,12 @@ def _grid(sheet: CalamineSheet) -> Iterator[tuple[int, Cells]]:
         return
     merged = defaultdict(list)
     for (top, left), (bottom, _) in sheet.merged_cell_ranges:
-        if sheet.start[1] <= left <= sheet.end[1]:
+        if top >= sheet.start[0] and sheet.start[1] <= left <= sheet.end[1]:
             for index in range(top + 1, min(bottom, sheet.end[0]) + 1):
                 merged[index].append(left - sheet.start[1])
     above: Cells = []
-    for index, row in enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True)):
+    rows = enumerate(sheet.iter_rows(preserve_errors=True, empty_as_none=True))
+    for index, row in islice(rows, sheet.start[0], None):
         cells = [c.value if isinstance(c, CellError) else whole_if_it_is(c) for c in row]
         for position in merged.get(index, ()):
             cells[position] = above[position]

@@ -142,6 +142,6 @@ def _style_of_moment(cell: Any, styles: Mapping[Any, Any]) -> Any:
     """Excel has no time zones, and no dates before 1900."""
     if not isinstance(cell, date | time):
         return None
-    if getattr(cell, "tzinfo", None) or getattr(cell, "year", 1900) < 1900:
+    if getattr(cell, "tzinfo", None) or (isinstance(cell, date) and cell.year < 1900):
         return None
     return styles[datetime if isinstance(cell, datetime) else type(cell)]

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -23,6 +22,7 @@ from protositex.data.documents import Columns
 from protositex.errors import UserError, suggest_nearest
 from protositex.evaluation.names import MEASURES, parse_floors
 from protositex.pair.wording import read_descriptions
+from protositex.yaml_files import read_yaml
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -220,10 +220,7 @@ def make_config(flags: Mapping[str, Any], file: Path | None = None) -> Config:
 
 
 def read_settings(file: Path) -> dict[str, Any]:
-    try:
-        content = yaml.safe_load(file.read_bytes()) or {}
-    except (OSError, yaml.YAMLError) as error:
-        raise UserError(f"cannot read the config {file}: {error}") from None
+    content = read_yaml(file, "settings", typed=True) or {}
     if not isinstance(content, dict):
         raise UserError(f"{file} must hold lines such as `batch_size: 32`.")
     settings = {str(key).replace("-", "_"): value for key, value in content.items()}
