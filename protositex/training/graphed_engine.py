@@ -4,7 +4,6 @@ The encoder's two passes are recorded as CUDA graphs and replayed. A graph has f
 a row is filled up to one of a few sizes, with contexts that nothing reads.
 """
 
-import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
@@ -14,6 +13,7 @@ from torch import Tensor
 
 from protositex.data.batches import PackedTokens
 from protositex.devices import to_device
+from protositex.imports import collector_paused
 from protositex.model.attention import Offsets, context_starts
 from protositex.model.encoder import ClauseEncoder, clause_means
 from protositex.training.engine import Engine
@@ -127,12 +127,9 @@ class GraphedEngine(Engine):
     def _capturing(self, graph: torch.cuda.CUDAGraph) -> Iterator[None]:
         """`torch.cuda.graph` would also empty the allocator's cache, which is slow to refill."""
         # Collecting an earlier run's graphs now would spoil the recording.
-        collects = gc.isenabled()
-        gc.disable()
-        graph.capture_begin(self._pool, capture_error_mode="thread_local")
-        try:
-            yield
-        finally:
-            if collects:
-                gc.enable()
-            graph.capture_end()
+        with collector_paused():
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                yield
+            finally:
+                graph.capture_end()
