@@ -53,9 +53,7 @@ def finish(
     prototypes: list[Prototype] = []
     if isinstance(head, PrototypeHead):
         assert sample is not None
-        prototypes = ground_prototypes(
-            head, spec.labels, sample, exemplars, removed or Removed()
-        )
+        prototypes = ground_prototypes(head, spec.labels, sample, exemplars, removed or Removed())
         if isinstance(head, NearestHead):
             refit_gain_and_offset(head, sample, sample.logits(trained), spec.labels)
         if isinstance(head, NearestHead) and editable:
@@ -66,10 +64,7 @@ def finish(
     if spec.multi_label:
         thresholds = fit_thresholds(logits, label_matrix(gold, spec.labels))
     return Finished(
-        head,
-        prototypes,
-        thresholds,
-        measure_logits(head, spec, thresholds, logits, gold),
+        head, prototypes, thresholds, measure_logits(head, spec, thresholds, logits, gold)
     )
 
 
@@ -81,16 +76,11 @@ def measure_logits(
     gold: Sequence[Sequence[str]],
 ) -> Measures:
     scores = probabilities(logits, head.exclusive)
-    return measure(
-        decide(scores, thresholds), gold, spec.labels, spec.multi_label, scores
-    )
+    return measure(decide(scores, thresholds), gold, spec.labels, spec.multi_label, scores)
 
 
 def refit_gain_and_offset(
-    head: NearestHead,
-    sample: Encoded,
-    earlier_logits: np.ndarray,
-    labels: Sequence[str],
+    head: NearestHead, sample: Encoded, earlier_logits: np.ndarray, labels: Sequence[str]
 ) -> None:
     """Rescales a head whose prototypes have moved.
 
@@ -106,13 +96,9 @@ def refit_gain_and_offset(
         halfway = (gold[rows] + probabilities(earlier_logits[rows], head.exclusive)) / 2
         now = probabilities(document_logits(part, scores), head.exclusive)
         kept = _likeliest(halfway + now + gold[rows])
-        pooled = (
-            pool(scores.similarity, owner, count, head.pooling).double().cpu().numpy()
-        )
+        pooled = pool(scores.similarity, owner, count, head.pooling).double().cpu().numpy()
         matrices = pooled, *boost_scarce(gold[rows], halfway, counts, head.exclusive)
-        parts.append(
-            [kept, *(np.take_along_axis(matrix, kept, 1) for matrix in matrices)]
-        )
+        parts.append([kept, *(np.take_along_axis(matrix, kept, 1) for matrix in matrices)])
     columns, similarity, targets, weights = (
         torch.from_numpy(np.concatenate(own)).to(sample.vectors.device)
         for own in zip(*parts, strict=True)

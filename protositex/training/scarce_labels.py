@@ -42,20 +42,14 @@ def aim_prototypes(
     clauses = functional.normalize(head.standardised(sample.vectors), dim=-1)
     layout = names.layout
     named = sum_by(
-        head.standardised(names.vectors),
-        layout.document_of_clause,
-        layout.document_count,
+        head.standardised(names.vectors), layout.document_of_clause, layout.document_count
     )
     # What all the names share is only that they are short. If the encoder cannot tell them
     # apart, what is left is rounding noise, which the floor keeps small.
-    named = functional.normalize(
-        named - named.mean(0), dim=-1, eps=0.1 * named.shape[1] ** 0.5
-    )
+    named = functional.normalize(named - named.mean(0), dim=-1, eps=0.1 * named.shape[1] ** 0.5)
     for column, name in enumerate(names.examples):
         if name.id in scarce:
-            own_clauses = functional.normalize(
-                clauses[rows_of_label[name.id]].sum(0), dim=0
-            )
+            own_clauses = functional.normalize(clauses[rows_of_label[name.id]].sum(0), dim=0)
             direction = head.projection.weight @ (own_clauses + named[column])
             head.replace_group(column, direction[None])
 
@@ -66,6 +60,4 @@ def boost_scarce(
     """Targets and weights under which a scarce label's documents count in full, and for more."""
     scarce = gold & (counts < ENOUGH_DOCUMENTS)
     trusted = scarce.any(1, keepdims=True) if exclusive else scarce
-    return np.where(trusted, gold, targets), np.where(
-        scarce, ENOUGH_DOCUMENTS / counts.clip(1), 1
-    )
+    return np.where(trusted, gold, targets), np.where(scarce, ENOUGH_DOCUMENTS / counts.clip(1), 1)
