@@ -4,21 +4,16 @@ import json
 
 import pytest
 import torch
-from support import STORED, make_rows, roughly, write_jsonl
+from support import STORED, call, make_rows, roughly, write_jsonl
 from test_browser import MARKUP, tab, visit  # noqa: F401
 
 import protositex
 from benchmarks import deletion, intents, shortlist
 from protositex.reports.explanations import explanations_page
-from protositex_cli.main import main
 
 MODEL = STORED / "format-2-pair"
 SOUP = "we left early, the soup was so cold."
 ROWS = make_rows(24, 1, single_label=True)
-
-
-def call(*arguments):
-    return main([str(argument) for argument in arguments])
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ EASY_NEGATIVES = 2
 def labels_of_step(gold: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     """The columns of all labels that the step's texts have, and of as many others as fit."""
     present = gold.any(0)
-    ranked = np.argsort(generator.random(len(present)) - present)
+    ranked = np.argsort(generator.random(gold.shape[1]) - present)
     return np.sort(ranked[: max(MOST_LABELS_IN_A_STEP, present.sum())])
 
 
@@ -23,7 +23,7 @@ def paper_pairs(gold: np.ndarray, negatives: int, generator: np.random.Generator
     _, own = gold.nonzero()
     wrong_texts = _best(generator.random((len(own), len(gold))), ~gold.T[own], negatives)
     np.add.at(counts.T, own, wrong_texts)
-    return counts
+    return np.asarray(counts)
 
 
 def hard_pairs(

@@ -57,7 +57,13 @@ def evaluate_state(learner: Learner, step: int) -> Evaluated:
 
     def judge() -> Evaluated:
         finished = finish(
-            learner.head, job.spec, sample, held_out, job.config.exemplars, learner.removed
+            learner.head,
+            job.spec,
+            sample,
+            held_out,
+            job.config.exemplars,
+            learner.removed,
+            editable=False,
         )
         measures = finished.validation
         if encoder is not None:
