@@ -1,6 +1,7 @@
 """Parses the command line and runs one command."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -32,6 +33,9 @@ QUIET_HUB = {"HF_HUB_DISABLE_TELEMETRY": "1", "DISABLE_SAFETENSORS_CONVERSION": 
 
 def main(argv: Sequence[str] | None = None) -> int:
     collect_less_often()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A label may be in a script that the terminal's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     for name, value in QUIET_HUB.items():
         os.environ.setdefault(name, value)
     try:

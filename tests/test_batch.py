@@ -4,16 +4,11 @@ The runs over Ray Data are in test_submit_on_cluster.py, which has a cluster.
 """
 
 import pytest
-from support import read_jsonl, write_jsonl
+from support import call, read_jsonl, write_jsonl
 
 from protositex.errors import UserError
-from protositex_cli.main import main
 from ray_jobs import files
 from tracking import s3
-
-
-def call(*arguments):
-    return main([str(argument) for argument in arguments])
 
 
 def test_a_folder_on_s3_gives_the_records_of_the_same_folder_on_disk(tmp_path, trained, s3_folder):

@@ -4,8 +4,8 @@ import json
 import re
 
 import pytest
-from support import make_rows, write_jsonl
-from test_commands import call, run_without
+from support import call, make_rows, write_jsonl
+from test_commands import run_without
 
 import protositex
 from protositex import UserError
@@ -103,6 +103,8 @@ def test_a_label_that_only_the_test_file_has_is_named_and_counted_as_missed(tmp_
     assert measures["per_label"]["parking"] == {"precision": 0, "recall": 0, "f1": 0, "support": 1}
 
 
-def test_the_check_needs_no_model_and_no_reader_of_another_format(data):
+def test_the_check_needs_no_model_no_other_reader_and_no_unicode_terminal(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
     absent = ["torch", "transformers", "ray", "mlflow", "pandas", "python_calamine", "xlsxwriter"]
-    assert "Ready: multi-label" in run_without(absent, "check", data)
+    shown = run_without(absent, "check", folder_of(tmp_path, train=rows("é", 1) + rows("a", 1)))
+    assert "\\xe9" in shown and "Ready: single-label" in shown

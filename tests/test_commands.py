@@ -4,13 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from support import read_jsonl, write_jsonl
-
-from protositex_cli.main import main
-
-
-def call(*arguments):
-    return main([str(argument) for argument in arguments])
+from support import call, read_jsonl, write_jsonl
 
 
 def test_predict_and_explain_write_a_record_per_row_in_order(tmp_path, trained, model, data):

@@ -9,12 +9,11 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import write_jsonl
+from support import call, write_jsonl
 
 import protositex
 from protositex.data import writing
 from protositex_cli import options
-from protositex_cli.main import main
 from tracking import s3
 
 TEXTS = [
@@ -24,10 +23,6 @@ TEXTS = [
     "the soup was so cold.",
 ]
 FORMULAS = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "{=1}", "<r>a&b</r>", "_x0041_"]
-
-
-def call(*arguments):
-    return main([str(argument) for argument in arguments])
 
 
 def read_back(path):
