@@ -135,7 +135,7 @@ def _is_excel_number(cell: Any) -> bool:
     """Excel would round the last digits of a long id."""
     if isinstance(cell, float):
         return math.isfinite(cell)
-    return isinstance(cell, int | Decimal) and abs(cell) < EXACT_NUMBERS
+    return isinstance(cell, int | Decimal) and -EXACT_NUMBERS < cell < EXACT_NUMBERS
 
 
 def _style_of_moment(cell: Any, styles: Mapping[Any, Any]) -> Any:
