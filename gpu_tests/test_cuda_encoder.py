@@ -47,6 +47,7 @@ def test_outputs_and_gradients_match_the_cpus_padded_pass(tmp_path, family, prec
         found = ours(pack_tokens(examples, GPU))
     expected = padded_clause_vectors(theirs, examples)
     assert relative_error([found], [expected]) < tolerance
+    assert relative_error([encode(ours, examples, precision)], [expected]) < tolerance
 
     direction = torch.randn(found.shape)
     found.backward(direction.to(GPU))

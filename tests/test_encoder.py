@@ -56,6 +56,7 @@ def test_outputs_and_gradients_match_the_models_own_padded_pass(tmp_path, exampl
     found = ours(pack_tokens(examples, CPU))
     expected = padded_clause_vectors(theirs.encoder if family == "t5" else theirs, examples)
     torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-4)
+    torch.testing.assert_close(encode(ours, examples, "fp32"), expected, atol=2e-5, rtol=1e-4)
 
     direction = torch.randn(found.shape) / len(found)
     found.backward(direction)

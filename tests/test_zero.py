@@ -96,7 +96,7 @@ def test_two_workers_match_one_process(tmp_path, runs, case, monkeypatch):
         protositex.train(out=tmp_path, **settings[case]),
         protositex.load(folder / case),
     )
-    assert largest_difference(model_weights(tmp_path), model_weights(folder / case)) < 5e-5
+    assert largest_difference(model_weights(tmp_path), model_weights(folder / case)) < 1e-5
     assert together.prototypes == alone.prototypes
     assert together.thresholds == alone.thresholds
     for split, measures in alone.training["scores"].items():

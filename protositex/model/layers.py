@@ -40,7 +40,7 @@ class FusedLayer(nn.Module):
         else:
             parts, activation = BERT_PARTS, config.hidden_act
             self.rates = (config.attention_probs_dropout_prob, *[config.hidden_dropout_prob] * 2)
-        self.activation = ACT2FN[activation]
+        self.activation, self.is_gelu = ACT2FN[activation], activation == "gelu"
         self.heads, self.width = config.num_attention_heads, config.hidden_size
         self.inner = layer.get_submodule(parts[4]).out_features
         self.epsilon = layer.get_submodule(parts[-1]).eps
@@ -74,9 +74,17 @@ class FusedLayer(nn.Module):
         attended = attend(projected.view(-1, 3, self.heads, width // self.heads), packing, rates[0])
         change = dropout(functional.linear(attended.flatten(1), merge, merge_bias), rates[1])
         states = self._norm(states + change, first_scale, first_shift)
-        wide = self.activation(functional.linear(states, widen, widen_bias))
+        wide = self._widen(states, widen, widen_bias)
         change = dropout(functional.linear(wide, narrow.view(width, inner), narrow_bias), rates[2])
         return self._norm(states + change, second_scale, second_shift)
+
+    def _widen(self, states: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        # The fused operator has no gradient, and on a GPU its GELU is good for bf16 only.
+        exact_enough = states.dtype == torch.bfloat16 or not states.is_cuda
+        if self.is_gelu and exact_enough and not torch.is_grad_enabled():
+            return torch._addmm_activation(bias, states, weight.T, use_gelu=True)
+        wide: Tensor = self.activation(functional.linear(states, weight, bias))
+        return wide
 
     def _norm(self, states: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return functional.layer_norm(states, [self.width], scale, shift, self.epsilon)
