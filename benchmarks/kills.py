@@ -128,7 +128,8 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("flags", nargs="*", help="more flags for train")
     arguments = parser.parse_args(argv)
-    generator, kills, rows = random.Random(arguments.seed), 0, []
+    generator, kills = random.Random(arguments.seed), 0
+    rows: list[list[object]] = []
     with tempfile.TemporaryDirectory(prefix="protositex-") as temporary:
         unbroken = Run(Path(temporary, "unbroken"), arguments.flags)
         seconds, expected = time_phases(unbroken), unbroken.model()

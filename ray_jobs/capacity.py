@@ -11,8 +11,8 @@ from protositex.errors import UserError
 if TYPE_CHECKING:
     from protositex.training.job import Job
 
-# Weights, gradients, two moments and a second encoder, and then the libraries and activations.
-BYTES_PER_PARAMETER = 24
+# Weights, gradients, two moments, the best state and a second encoder; then libraries, activations.
+BYTES_PER_PARAMETER = 28
 BYTES_BESIDES = 2.5e9
 AUTOSCALING = "PROTOSITEX_AUTOSCALING"
 
