@@ -32,6 +32,8 @@ from tracking.recorder import Recorder
 from tracking.store import how_to_open
 
 EXAMPLE_CHARACTERS = 120
+# A model that has learned little may give its example hundreds of labels.
+EXAMPLE_LABELS = 5
 
 
 def train_and_summarise(arguments: argparse.Namespace, config: Config) -> None:
@@ -124,7 +126,9 @@ def summarise(splits: Splits, recorder: Recorder) -> None:
             example = min(
                 shown, key=lambda one: (not one.labels, abs(len(one.text) - EXAMPLE_CHARACTERS))
             )
-            console.print(explanation_view(classifier.explain([example])[0], classifier.labels), "")
+            (record,) = classifier.explain([example])
+            del record["evidence"][EXAMPLE_LABELS:]
+            console.print(explanation_view(record, classifier.labels), "")
     for name, gap in shortfalls(scores["validation"], recorder.job.config.floor or {}).items():
         missed = (
             f"The floor on {name} was not met: the closest model is {100 * gap:.1f} points off."

@@ -2,19 +2,24 @@
 
 import gc
 from itertools import count, islice
+from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from mlflow.exceptions import MlflowException
 from support import ROOT, WORDS, make_rows, write_jsonl
 
 import protositex
+from benchmarks.scale.__main__ import main as measure
 from protositex import Document, UserError
-from protositex.data.limits import MOST_CHARACTERS
+from protositex.data.limits import MOST_CHARACTERS, MOST_LABELS
 from protositex.data.seen import text_keys
 from protositex.data.splits import draw_validation
 from protositex_cli.main import main
+from tracking.served_model import FITTED, ServedClassifier
 
 STORED = ROOT / "tests" / "stored"
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=20)
@@ -94,6 +99,30 @@ def test_a_document_past_the_limit_is_refused_before_it_is_cut(model, monkeypatc
     with pytest.raises(UserError, match=r"text 2 has 2,000,001 characters.*Divide it"):
         model.predict(["short", "a" * (MOST_CHARACTERS + 1)])
     assert gc.isenabled()
+
+
+def test_the_served_model_calls_a_document_past_the_limit_a_bad_request():
+    served = ServedClassifier()
+    served.load_context(SimpleNamespace(artifacts={"model": STORED / "format-1-default"}))
+    params = {"threshold": FITTED, "thresholds": {}, "evidence": False, "versus": "", "top_k": 0}
+    with pytest.raises(MlflowException, match="the limit is 2,000,000") as refusal:
+        served.predict(None, pd.DataFrame({"text": ["a" * (MOST_CHARACTERS + 1)]}), params)
+    assert refusal.value.get_http_status_code() == 400
+
+
+def test_training_refuses_past_either_limit_before_it_loads_an_encoder():
+    rows = [{"text": f"row {number}", "labels": [number]} for number in range(MOST_LABELS + 1)]
+    with pytest.raises(UserError, match=r"10,001 different labels.*--label-column"):
+        protositex.train(rows, encoder="never-loaded")
+    rows[1]["text"] = "a" * (MOST_CHARACTERS + 1)
+    with pytest.raises(UserError, match=r"document 2: .*2,000,001 characters"):
+        protositex.train(rows[:5], encoder="never-loaded")
+
+
+def test_the_benchmark_prints_a_row_for_each_size(capsys):
+    measure(["clauses", "--size=300"])
+    rows = capsys.readouterr().out.splitlines()[2:]
+    assert [row.split(" | ")[0] for row in rows] == ["| 100", "| 300"]
 
 
 def test_validation_is_drawn_from_each_of_thousands_of_labels():

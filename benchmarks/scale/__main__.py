@@ -1,7 +1,6 @@
 """Prints one table of costs. Memory is the peak of a process, without the files that it maps."""
 
 import argparse
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,7 +10,9 @@ from benchmarks.command import exit_after, markdown, positive, say
 from benchmarks.scale.growth import clauses, documents, labels, start
 from benchmarks.scale.inputs import ENCODER
 from benchmarks.scale.interfaces import interfaces
+from protositex.environment import environment
 
+ON_THIS_MACHINE = {"MLFLOW_TRACKING_URI": "", "MLFLOW_REGISTRY_URI": "", "RAY_ADDRESS": "local"}
 PARTS = {part.__name__: part for part in (start, documents, labels, clauses, interfaces)}
 
 
@@ -31,11 +32,8 @@ def main(argv: Sequence[str]) -> None:
     )
     arguments = parser.parse_args(argv)
     rows = []
-    with TemporaryDirectory() as folder:
-        # The runs and the model are recorded in a store that ends with this command.
-        os.environ["XDG_DATA_HOME"] = folder
-        for name in ("MLFLOW_TRACKING_URI", "MLFLOW_REGISTRY_URI", "RAY_ADDRESS"):
-            os.environ.pop(name, None)
+    # The runs and the model are recorded in a store that ends with this command.
+    with TemporaryDirectory() as folder, environment(ON_THIS_MACHINE | {"XDG_DATA_HOME": folder}):
         for row in PARTS[arguments.part](arguments, Path(folder)):
             say("; ".join(f"{name}: {cell}" for name, cell in row.items()))
             rows.append(row)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NotRequired, TypedDict
 
 import numpy as np
+from scipy import sparse
 
 from protositex.data.batches import label_matrix
 
@@ -46,8 +47,12 @@ def measure(
     gold = label_matrix(gold_labels, names)
     predicted = np.pad(decisions, [(0, 0), (0, len(unseen))])
 
-    # scikit-learn takes a single column for two classes, so it is given a spare one.
-    pair = [np.pad(matrix, [(0, 0), (0, 1)]) for matrix in (gold, predicted)]
+    # scikit-learn takes a single column for two classes, so it is given a spare one. It would
+    # sort every cell of a dense matrix, at each call, to see that they are all 0 or 1.
+    pair = [
+        sparse.csr_matrix(np.pad(matrix, [(0, 0), (0, 1)]), dtype=int)
+        for matrix in (gold, predicted)
+    ]
     columns = np.arange(len(names))
     precision, recall, f1, support = metrics.precision_recall_fscore_support(
         *pair, labels=columns, zero_division=0
