@@ -60,11 +60,13 @@ def make_cases(model: PairClassifier, texts: Sequence[str]) -> list[Case]:
     return cases
 
 
-def by_links(model: PairClassifier, case: Case) -> np.ndarray:
-    """The sum of a word's links to the predicted label, as `explain` lists them."""
+def by_links(model: PairClassifier, against: float, case: Case) -> np.ndarray:
+    """A word's links to the predicted label, less `against` times those to the runner-up."""
     importance = np.zeros(len(case.words))
-    for link in next(model.stream_explanations(case.text))["links"][0]["links"]:
-        importance[case.words.index((link["start"], link["end"]))] += link["strength"]
+    entries = next(model.stream_explanations(case.text))["links"]
+    for entry, sign in ((entries[0], 1.0), (entries[-1], -against)):
+        for link in entry["links"]:
+            importance[case.words.index((link["start"], link["end"]))] += sign * link["strength"]
     return importance
 
 
@@ -156,7 +158,8 @@ def main(argv: Sequence[str]) -> None:
     torch.manual_seed(0)
     generator, tokenizer = np.random.default_rng(0), model.tokeniser.tokenizer
     rankers: dict[str, Ranker] = {
-        "links": partial(by_links, model),
+        "links": partial(by_links, model, 0.0),
+        "links, less the runner-up's": partial(by_links, model, 1.0),
         "LIME": partial(by_lime, model, arguments.samples),
         **{
             f"Integrated Gradients from {token}": partial(
