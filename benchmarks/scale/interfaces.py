@@ -12,6 +12,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import psutil
 import requests
@@ -69,7 +70,7 @@ def interfaces(arguments: Namespace, folder: Path) -> Iterator[Row]:
 def _ask(url: str, evidence: bool, texts: list[str]) -> None:
     for first in range(0, len(texts), TEXTS_PER_REQUEST):
         records = [{"text": text} for text in texts[first : first + TEXTS_PER_REQUEST]]
-        body = {"dataframe_records": records, "params": {"evidence": evidence}}
+        body: dict[str, Any] = {"dataframe_records": records, "params": {"evidence": evidence}}
         with requests.Session() as session:
             session.trust_env = False  # No proxy, for a server on this machine.
             session.post(url, json=body, timeout=3600).raise_for_status()

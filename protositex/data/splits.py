@@ -76,7 +76,7 @@ def make_splits(checked: Checked, seed: int, seen: Seen | None = None) -> Splits
     written = np.fromiter((has_content(one.text) for one in given["train"].documents), bool)
     if not written.any():
         raise UserError("every training text is blank. Check --text-column.")
-    if blank := np.count_nonzero(~written):
+    if blank := int((~written).sum()):
         logger.warning("Left out %s with no text.", rows_of(blank, "train"))
     train, held_out = given["train"].where(written), given.get("validation")
     elsewhere = [given["test"].keys] if "test" in given else []

@@ -54,7 +54,8 @@ class Ledger:
 
     def clause_evidence(self, rows: np.ndarray, columns: np.ndarray) -> list[ClauseEvidence]:
         """An entry for each pair of a row and a column."""
-        similarity = ids = [None] * len(rows)
+        similarity: list[float | None] = [None] * len(rows)
+        ids: list[str | None] = [None] * len(rows)
         if self.similarity is not None and self.cited is not None:
             similarity = self.similarity[rows, columns].tolist()
             ids = [self.prototypes[row].id for row in self.cited[rows, columns].tolist()]
