@@ -81,6 +81,12 @@ PHASES: dict[str, Callable[[Run], bool]] = {
     "saving the model": lambda run: run.has("out/.model.partial") or run.has("out/model"),
     "recording the model": lambda run: run.has("out/model"),
 }
+FOLLOWED_BY = {
+    "starting": "opening MLflow",
+    "opening MLflow": "stepping",
+    "stepping": "finishing",
+    "finishing": "saving the model",
+}
 
 
 def time_phases(run: Run) -> dict[str, float]:
@@ -98,11 +104,13 @@ def time_phases(run: Run) -> dict[str, float]:
 
 
 def kill_in(run: Run, phase: str, delay: float) -> bool:
-    """False if the command ended first."""
+    """False if the command ended first. A phase that is quicker than `delay` is cut at its end."""
     process = run.start()
+    has_ended = PHASES[FOLLOWED_BY[phase]] if phase in FOLLOWED_BY else lambda run: False
     try:
         _wait_until(PHASES[phase], run, process)
-        time.sleep(delay)
+        deadline = time.monotonic() + delay
+        _wait_until(lambda run: time.monotonic() >= deadline or has_ended(run), run, process)
     finally:
         process.kill()
     if process.wait() >= 0:
@@ -140,7 +148,7 @@ def main(argv: Sequence[str]) -> None:
                 if kills < arguments.kills and kill_in(run, phase, delay):
                     kills += 1
                     phases.append(phase)
-                    say(f"Kill {kills}: {delay:.3f} s into {phase}.")
+                    say(f"Kill {kills}: {delay:.3f} s, at most, into {phase}.")
                     if run.model() not in (None, expected):
                         raise UserError(f"a kill in {phase} left another model.")
             _expect_success(run, run.start())
