@@ -4,7 +4,7 @@ import json
 import shutil
 
 import pytest
-from support import STORED
+from support import STORED, flags
 
 import protositex
 from protositex.training.events import Stepped
@@ -14,6 +14,8 @@ from protositex_cli.main import parse
 from protositex_cli.training_run import preparing
 
 ENCODER, ROWS = STORED / "format-1-default" / "encoder", STORED / "format-1-run" / "rows.jsonl"
+# The stored runs were begun with these.
+SETTINGS = {"warm_up": 0.2, "head_learning_rate": 1e-3, "theme_weight": 0.05}
 KINDS = ("default", "paper", "baseline", "edited")
 
 
@@ -47,14 +49,18 @@ def copy_of_run(name, tmp_path):
 
 def test_a_stored_run_resumes_from_its_checkpoint(tmp_path):
     out, events = copy_of_run("format-1-run", tmp_path), []
-    protositex.train(ROWS, out, encoder=ENCODER, steps=20, precision="fp32", report=events.append)
+    protositex.train(
+        ROWS, out, encoder=ENCODER, steps=20, precision="fp32", report=events.append, **SETTINGS
+    )
     assert [event.step for event in events if isinstance(event, Stepped)] == list(range(9, 21))
 
 
 def test_a_stored_search_goes_on_after_its_trials(tmp_path, monkeypatch):
     monkeypatch.setattr("signal.signal", lambda *arguments: None)
     out = copy_of_run("format-1-search", tmp_path)
-    arguments = parse(["tune", str(ROWS), f"--out={out}", f"--encoder={ENCODER}", "--steps=20"])
+    arguments = parse(
+        ["tune", str(ROWS), f"--out={out}", *flags(encoder=ENCODER, steps=20, **SETTINGS)]
+    )
     configure = train.configure(arguments)
     with preparing(arguments, configure({})) as (preparer, _):
         space = read_space(out / "space.yaml", configure)

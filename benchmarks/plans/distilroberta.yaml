@@ -7,9 +7,4 @@ rows:
   tweeteval-emotion: {}
 recipes:
   default: {}
-  baseline: &candidates
-    - {}
-    - {learning_rate: 2.0e-5}
-    - {steps: 2500}
-    - {steps: 5000}
-  default-tuned: *candidates
+  baseline: {balance: 0.4, steps: 2000}

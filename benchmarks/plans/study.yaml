@@ -1,5 +1,5 @@
 # The paper's ablations. Its own hotel set is not public; like that, this one has spans.
-settings: {encoder: sentence-transformers/all-MiniLM-L6-v2, recipe: paper, steps: 600}
+settings: {encoder: sentence-transformers/all-MiniLM-L6-v2, recipe: paper, steps: 400}
 seeds: [0]
 rows:
   roast-hotels: {spans: true}
@@ -30,14 +30,14 @@ recipes:
   no-targets: {clamp_targets: false}
 
   # Table II, with the best α and λ of section IV-F. The paper stops after three of its 100-step
-  # epochs with no gain, and allows 10,000 steps. These 1,500 are 71 passes over the data.
+  # epochs with no gain, and allows 10,000 steps. These 1,000 are 48 passes over the data.
   table-2: &table-2
     learning_rate: 2.0e-5
     head_learning_rate: 2.0e-5
     prototype_learning_rate: 2.0e-5
     batch_size: 64
     dropout: 0.1
-    steps: 1500
+    steps: 1000
     classification_steps: 100
     clustering_steps: 10
     patience: 3
@@ -46,9 +46,9 @@ recipes:
 
   # Other chances for the printed equations to learn.
   printed-table-2: {<<: [*printed, *table-2]}
-  printed-long: {<<: *printed, steps: 2000, patience: 8}
-  printed-slow: {<<: *printed, steps: 2000, patience: 8, head_learning_rate: 1.0e-4}
-  printed-fast: {<<: *printed, learning_rate: 2.0e-4, prototype_learning_rate: 0.1}
+  printed-long: {<<: *printed, steps: 1200, patience: 8}
+  printed-slow: {<<: *printed, steps: 1200, patience: 8, head_learning_rate: 1.0e-4}
+  printed-fast: {<<: *printed, learning_rate: 4.0e-4, prototype_learning_rate: 0.1}
   printed-clause-loss: {<<: *printed, lambdas: [1, 0, 0]}
   printed-64: {<<: *printed, prototypes: 64, alphas: [0.01, 0.98, 0.01]}
 

@@ -4,4 +4,3 @@ rows:
   hwu64: {coarse: true}
 recipes:
   default: {}
-  no-themes: {theme_weight: 0}

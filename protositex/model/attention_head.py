@@ -89,10 +89,11 @@ class AttentionHead(PrototypeHead):
         if self.disabled is not None:
             silence = 0.0 if self.pooling == "mean" else SILENT_LOGIT
             clauses = clauses.masked_fill(self.disabled[0, owner, None], silence)
+        mean_bias = (self.label_bias * self.active.T).sum(0) / self.active.sum()
         return Scores(
             clauses,
             *self.pool(clauses, layout),
-            bias=centred(self.label_bias[self.active[0]].mean(0), self.exclusive),
+            bias=centred(mean_bias, self.exclusive),
             cited=nearest[:, None].expand_as(clauses),
             similarity=similarity[:, None].expand_as(clauses),
             prototypes=prototypes,

@@ -10,11 +10,13 @@ from torch.nn import functional
 
 from protositex.data.batches import Layout, Targets
 from protositex.model.attention_head import AttentionHead
-from protositex.model.nearest_head import is_evidence
+from protositex.model.nearest_head import NearestHead, eligible_logits, is_evidence
 from protositex.model.scores import Head, Scores, max_by, sum_by
 
 TEMPERATURE = 0.1
 NO_THEME = -1
+# The nearest-prototype head is trained as if its cosine to a gold label were this much lower.
+MARGIN = 0.15
 
 
 def term_sums(
@@ -33,9 +35,13 @@ def term_counts(head: Head, targets: Targets, layout: Layout, themes: Tensor) ->
 
 def level_sums(head: Head, scores: Scores, targets: Targets, layout: Layout) -> Tensor:
     """The loss summed over clauses (or prototypes), over sentences and over documents."""
-    logits = (scores.clauses, scores.sentences, scores.documents)
+    logits = [scores.clauses, scores.sentences, scores.documents]
+    if isinstance(head, NearestHead) and not head.exclusive:
+        # Where spans say which clauses carry a label, no other may earn it for the document.
+        eligible = eligible_logits(scores, targets, layout)
+        logits[2] = max_by(eligible, layout.document_of_clause, layout.document_count)
     sums = [
-        row_losses(level, gold, known, head.exclusive).sum()
+        _shaped_losses(head, level, gold, known).sum()
         for level, (gold, known) in zip(logits, _levels(head, targets, layout), strict=True)
     ]
     if isinstance(head, AttentionHead) and head.seeded:
@@ -61,6 +67,14 @@ def row_losses(logits: Tensor, gold: Tensor, weights: Tensor, exclusive: bool) -
     return (weights * losses).mean(-1)
 
 
+def _shaped_losses(head: Head, logits: Tensor, gold: Tensor, known: Tensor) -> Tensor:
+    """`row_losses` with the head's label weights and margin."""
+    weights = known if head.label_weights is None else known * (1 + gold * (head.label_weights - 1))
+    if isinstance(head, NearestHead):
+        logits = logits - MARGIN * head.initial_gain * gold
+    return row_losses(logits, gold, weights, head.exclusive)
+
+
 def _known_from_spans(targets: Targets) -> Tensor:
     """By document and label. A gold label with no span may be in any clause, so it is unknown."""
     return targets.has_spans[:, None] & (targets.located | (targets.documents == 0))
@@ -74,6 +88,9 @@ def _scorable(head: Head, gold: Tensor, known: Tensor) -> Tensor:
 def _levels(head: Head, targets: Targets, layout: Layout) -> list[tuple[Tensor, Tensor]]:
     """The gold labels of clauses, sentences and documents, and which of them are known."""
     known = _known_from_spans(targets)
+    if isinstance(head, NearestHead) and not head.exclusive:
+        # Spans or not, a label that a document lacks is in none of its clauses.
+        known = known | (targets.documents == 0)
     sentence_count = len(layout.document_of_sentence)
     sentences = max_by(targets.clauses, layout.sentence_of_clause, sentence_count)
     levels = [

@@ -54,9 +54,10 @@ class NearestHead(PrototypeHead):
             pooling="max" if multi_label else "mean",
             exclusive=not multi_label,
         )
-        # Until it is seeded, each label has one random prototype.
+        # Until it is seeded, each label has one prototype.
         self.active[:, 1:] = False
         self.log_gain = nn.Parameter(torch.full((label_count,), options.initial_gain).log())
+        self.initial_gain = options.initial_gain
         self.offset = nn.Parameter(torch.zeros(label_count))
 
     def forward(self, vectors: Tensor, layout: Layout) -> Scores:
@@ -141,18 +142,19 @@ class NearestHead(PrototypeHead):
 def evidence_clauses(scores: Scores, targets: Targets, layout: Layout) -> tuple[Tensor, Tensor]:
     """For each gold label of each document: its evidence clause, and the label."""
     owner, count = layout.document_of_clause, layout.document_count
+    best = argmax_by(eligible_logits(scores, targets, layout).detach(), owner, count)
     documents, labels = targets.documents.nonzero(as_tuple=True)
-    return argmax_by(_eligible(scores, targets, layout), owner, count)[documents, labels], labels
+    return best[documents, labels], labels
 
 
 def is_evidence(scores: Scores, targets: Targets, layout: Layout) -> Tensor:
     """The same by clause and label, which a GPU can give without making the host wait."""
     owner, count = layout.document_of_clause, layout.document_count
-    best = is_largest_by(_eligible(scores, targets, layout), owner, count)
+    best = is_largest_by(eligible_logits(scores, targets, layout).detach(), owner, count)
     return best & (targets.documents[owner] > 0)
 
 
-def _eligible(scores: Scores, targets: Targets, layout: Layout) -> Tensor:
+def eligible_logits(scores: Scores, targets: Targets, layout: Layout) -> Tensor:
     """Evidence is the best-scoring clause, among those with a span for the label if any has."""
     outside_spans = targets.located[layout.document_of_clause] & (targets.clauses == 0)
-    return scores.clauses.detach().masked_fill(outside_spans, -torch.inf)
+    return scores.clauses.masked_fill(outside_spans, -torch.inf)

@@ -61,6 +61,12 @@ class PrototypeHead(Head):
             setattr(self, name, room)
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
+    def _apply(self, *arguments: Any, **options: Any) -> Any:
+        super()._apply(*arguments, **options)
+        # Every step asks, and on a GPU each asking would wait for the device.
+        self.seeded = self.seeded.cpu()
+        return self
+
     def standardise_on(self, vectors: Tensor) -> None:
         variance = vectors.var(0, correction=0)
         self.mean.copy_(vectors.mean(0))

@@ -35,11 +35,15 @@ class Scores:
 class Head(nn.Module):
     """Turns clause vectors into scores. Heads stay in fp32, whatever the encoder's precision."""
 
+    label_weights: Tensor | None
+    """In training, by label: how much more its documents count in the loss."""
+
     def __init__(self, pooling: Pooling, exclusive: bool) -> None:
         super().__init__()
         self.pooling: Pooling = pooling
         # Whether labels compete in a softmax, or each has a sigmoid of its own.
         self.exclusive = exclusive
+        self.register_buffer("label_weights", None, persistent=False)
 
     def forward(self, vectors: Tensor, layout: Layout) -> Scores:
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""Starts the prototype of a label that has no spans near the clauses that carry it.
+"""Starts the prototype of each label near its name, and near the clauses that carry it.
 
 Only a document's best clause is trained. From a random start that is any clause at all, and
 training can settle on it.
@@ -7,10 +7,10 @@ training can settle on it.
 from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from protositex.data.batches import label_matrix
-from protositex.data.documents import Document
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead
 from protositex.model.scores import sum_by
@@ -19,14 +19,20 @@ from protositex.model.scores import sum_by
 RIDGE = 10
 
 
-def find_unlocated_labels(documents: Sequence[Document]) -> list[str]:
-    located = {label for one in documents for span in one.spans for label in span.labels}
-    return sorted({label for one in documents for label in one.labels} - located)
+def name_directions(head: NearestHead, names: Encoded) -> Tensor:
+    """By label: the unit vector along which its name differs from the other labels' names."""
+    layout = names.layout
+    named = sum_by(
+        head.standardised(names.vectors), layout.document_of_clause, layout.document_count
+    )
+    # What all the names share is only that they are short. If the encoder cannot tell them
+    # apart, what is left is rounding noise, which the floor keeps small.
+    return functional.normalize(named - named.mean(0), dim=-1, eps=0.1 * named.shape[1] ** 0.5)
 
 
 @torch.no_grad()
 def aim_by_regression(
-    head: NearestHead, sample: Encoded, labels: Sequence[str], chosen: Sequence[str]
+    head: NearestHead, sample: Encoded, named: Tensor, labels: Sequence[str], chosen: Sequence[str]
 ) -> None:
     """Points each chosen label's prototype the way that tells its documents from the others."""
     layout = sample.layout
@@ -38,8 +44,10 @@ def aim_by_regression(
     gold = documents.new_tensor(label_matrix([one.labels for one in sample.examples], labels))
     scatter = documents.T @ documents
     scatter.diagonal().add_(RIDGE * scatter.diagonal().mean() + 1e-9)
-    directions = torch.linalg.solve(scatter, documents.T @ gold).T.float()
+    fitted = torch.linalg.solve(scatter, documents.T @ gold).T.float()
+    directions = functional.normalize(fitted, dim=-1) + named
+    counts = gold.sum(0).tolist()
     for column, label in enumerate(labels):
         # A label that every document has, or none, points nowhere.
-        if label in chosen and 0 < gold[:, column].sum() < len(gold):
+        if label in chosen and 0 < counts[column] < len(gold):
             head.replace_group(column, (head.projection.weight @ directions[column])[None])

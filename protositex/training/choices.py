@@ -5,12 +5,16 @@ import math
 import random
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
+import numpy as np
 import torch
 
 from protositex.data.documents import Document
+from protositex.data.segment import split_clauses
+from protositex.data.spelling import count_labels
 from protositex.data.splits import Splits
-from protositex.data.tokenise import Segmenting
+from protositex.data.tokenise import Context, Segmenting
 from protositex.errors import UserError
 from protositex.model.attention_head import AttentionOptions
 from protositex.model.encoder import default_device, has_fast_bf16
@@ -27,6 +31,11 @@ GPU_TOKENS = 16_384
 CPU_TOKENS = 4096
 MOST_SAMPLED = 20_000
 MOST_VALIDATED = 5000
+HEAVIEST_LABEL = 20
+MULTI_LABEL_GAIN = 12.0
+# Multi-label texts with fewer clauses than this, on average, are read whole.
+FEW_CLAUSES = 2.5
+CLAUSE_WEIGHT_WITHOUT_SPANS = 0.6
 
 
 def local_hardware() -> Hardware:
@@ -34,10 +43,12 @@ def local_hardware() -> Hardware:
     return Hardware(gpus, has_fast_bf16(default_device()))
 
 
-def choose_spec(config: Config, labels: list[str], multi_label: bool, positions: int) -> ModelSpec:
+def choose_spec(
+    config: Config, labels: list[str], multi_label: bool, positions: int, train: Sequence[Document]
+) -> ModelSpec:
     segmenting = Segmenting(
         config.language,
-        config.context or ("sentence" if multi_label else "document"),
+        config.context or _choose_context(config, multi_label, train),
         config.clause_tokens,
         min(config.window_tokens, positions),
         whole_windows=config.recipe == "baseline",
@@ -45,7 +56,9 @@ def choose_spec(config: Config, labels: list[str], multi_label: bool, positions:
     )
     nearest = attention = pair = None
     if config.recipe == "default":
-        nearest = NearestOptions(config.prototypes or 6, config.prototype_size, initial_gain=12.0)
+        # A softmax over few labels needs little gain, and overfits with more.
+        gain = MULTI_LABEL_GAIN if multi_label else max(3 * math.log(len(labels)), 4.0)
+        nearest = NearestOptions(config.prototypes or 6, config.prototype_size, gain)
     elif config.recipe == "paper":
         attention = AttentionOptions(
             config.prototypes or min(max(4 * len(labels), 32), 256),
@@ -65,13 +78,51 @@ def choose_spec(config: Config, labels: list[str], multi_label: bool, positions:
 
 
 def choose_learning_rate(config: Config, encoder_width: int) -> float:
-    by_width = 2e-5 if encoder_width >= 1024 else 5e-5 if encoder_width >= 768 else 1e-4
+    by_width = 2e-5 if encoder_width >= 1024 else 5e-5 if encoder_width >= 768 else 2e-4
     return config.learning_rate or by_width
 
 
-def choose_level_weights(config: Config, train: Sequence[Document]) -> tuple[float, float, float]:
-    """Without spans only the document term exists, and it takes the whole weight."""
-    return config.lambdas if any(document.spans for document in train) else (0.0, 0.0, 1.0)
+def choose_head_rate(config: Config, spec: ModelSpec) -> float:
+    """A fast projection overfits a few labels, and a slow one cannot part many."""
+    by_labels = min(max(1.5e-5 * len(spec.labels), 2e-4), 1e-3) if spec.nearest else 1e-3
+    return config.head_learning_rate or by_labels
+
+
+def _choose_context(config: Config, multi_label: bool, train: Sequence[Document]) -> Context:
+    """A clause that is read alone owes its score to no other. Short texts are best read whole."""
+    if not multi_label:
+        return "document"
+    if config.recipe == "paper":
+        return "sentence"
+    sample = random.Random(0).sample(range(len(train)), min(len(train), 500))
+    clauses = fmean(len(split_clauses(train[at].text, config.language)) for at in sample)
+    return "clause" if clauses >= FEW_CLAUSES else "document"
+
+
+def choose_level_weights(
+    config: Config, spec: ModelSpec, has_spans: bool
+) -> tuple[float, float, float]:
+    """Without spans, all that is known of a clause is that it lacks what its document lacks."""
+    if has_spans:
+        return config.lambdas
+    clauses = CLAUSE_WEIGHT_WITHOUT_SPANS if spec.nearest and spec.multi_label else 0.0
+    return clauses, 0.0, 1 - clauses
+
+
+def choose_theme_weight(config: Config, spec: ModelSpec) -> float:
+    """A multi-label loss is a mean over labels, and so much the smaller."""
+    if config.theme_weight is not None:
+        return config.theme_weight
+    return 0.02 if spec.multi_label else 0.5
+
+
+def choose_label_weights(config: Config, spec: ModelSpec, train: Sequence[Document]) -> list[float]:
+    """Macro-F1 counts every label alike, and a plain loss counts each by its documents."""
+    counts = count_labels(train)
+    shares = np.array([counts[label] for label in spec.labels]) / len(train)
+    rarity = ((1 - shares) / shares).clip(min=1) if spec.multi_label else shares.max() / shares
+    weights = np.minimum(rarity**config.balance, HEAVIEST_LABEL)
+    return list(map(float, weights if spec.multi_label else weights / (weights @ shares)))
 
 
 def choose_setup(config: Config, hardware: Hardware, tokens_per_step: float) -> Setup:

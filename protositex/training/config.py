@@ -55,11 +55,13 @@ Simplex = Annotated[
 Location = Annotated[str, BeforeValidator(lambda x: str(x) if isinstance(x, Path) else x)]
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
+# What the other recipes leave out of the tuning of `default`.
+UNTUNED = {"balance": 0.0, "warm_up": 0.2}
 RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
-    "paper": {"lambdas": (0.6, 0.2, 0.2)},
-    "baseline": {"lambdas": (0, 0, 1), "context": "document"},
-    "pair": {"context": "document", "window_tokens": 192},
+    "paper": {**UNTUNED, "lambdas": (0.6, 0.2, 0.2)},
+    "baseline": {**UNTUNED, "lambdas": (0, 0, 1), "context": "document"},
+    "pair": {**UNTUNED, "context": "document", "window_tokens": 192},
 }
 
 
@@ -82,7 +84,7 @@ class Config(Columns):
     language: str = "en"
     """The language whose abbreviations the sentence splitter knows."""
     context: Literal["clause", "sentence", "document"] | None = None
-    """What the encoder reads at once. Default: a sentence if multi-label, else the document."""
+    """What the encoder reads at once. Default: chosen by the task and the texts' length."""
     clause_tokens: Annotated[int, Field(ge=8)] = 64
     """A clause with more tokens is halved."""
     window_tokens: Annotated[int, Field(ge=16)] = 512
@@ -95,15 +97,17 @@ class Config(Columns):
     batch_size: PositiveInt | None = None
     """Documents in a step, over all workers. Default: 16 to 64, by the size of the data."""
     learning_rate: PositiveFloat | None = None
-    """The encoder's peak rate. Default: 1e-4, 5e-5 or 2e-5, by its width."""
-    head_learning_rate: PositiveFloat = 1e-3
-    """The head's peak rate."""
+    """The encoder's peak rate. Default: 2e-4, 5e-5 or 2e-5, by its width."""
+    head_learning_rate: PositiveFloat | None = None
+    """The head's peak rate. Default: 1e-3; for `default`, down to 2e-4 with few labels."""
     prototype_learning_rate: PositiveFloat = 1e-2
     """The prototypes' peak rate."""
     weight_decay: NonNegativeFloat = 0.01
     """AdamW's decay, on matrices only."""
     dropout: Fraction | None = None
     """Default: the encoder's own rates, and 0.1 in the head."""
+    balance: Annotated[float, Field(ge=0, le=1)] = 0.4
+    """How far rare labels are weighted up in the loss: from 0, not at all, to 1, in full."""
     objective: Annotated[str, AfterValidator(_a_measure)] = "macro_f1"
     """The validation measure that chooses the best state, and the best trial of a search."""
     floor: Annotated[dict[str, float], BeforeValidator(_as_floors)] | None = None
@@ -115,7 +119,7 @@ class Config(Columns):
     """Weights of the clause (or prototype), sentence and document losses."""
     alphas: Simplex = (0.3, 0.1, 0.6)
     """Weights of proximity, load balance with diversity, and classification, when clustering."""
-    warm_up: Fraction = 0.2
+    warm_up: Fraction = 0.4
     """The share of the steps taken before the prototypes are seeded."""
     alternate: bool = True
     """If not, there are no clustering phases, and the prototypes learn along with the head."""
@@ -129,8 +133,8 @@ class Config(Columns):
     """The dimensions of the space in which clauses meet prototypes."""
     exemplars: PositiveInt = 5
     """Training clauses kept for each prototype."""
-    theme_weight: NonNegativeFloat = 0.05
-    """`default` only: the weight of the loss that keeps a label's prototypes apart by theme."""
+    theme_weight: NonNegativeFloat | None = None
+    """`default` only: keeps prototypes apart by theme. Default: 0.02 if multi-label, else 0.5."""
 
     heads: PositiveInt = 4
     """`paper` only: attention heads."""
@@ -193,6 +197,8 @@ class Config(Columns):
             raise ValueError(f"{self.recipe} reads whole documents, so leave context out")
         if self.descriptions and self.recipe != "pair":
             raise ValueError("only the recipe pair reads descriptions")
+        if self.balance and self.recipe == "pair":
+            raise ValueError("the recipe pair does not weigh labels, so leave balance out")
         if self.shortlist == 1:
             raise ValueError("a shortlist needs 2 labels or more, or 0 for all")
         if self.worker_gpus < 1 and (self.workers or 1) > 1:

@@ -100,11 +100,16 @@ def refit_gain_and_offset(
         matrices = pooled, *boost_scarce(gold[rows], halfway, counts, head.exclusive)
         parts.append([kept, *(np.take_along_axis(matrix, kept, 1) for matrix in matrices)])
     columns, similarity, targets, weights = (
-        torch.from_numpy(np.concatenate(own)).to(sample.vectors.device)
-        for own in zip(*parts, strict=True)
+        torch.from_numpy(np.concatenate(own)) for own in zip(*parts, strict=True)
     )
 
-    fitted = copy.deepcopy(head).double()
+    # On a GPU, each of the search's many small steps would wait for the device.
+    fitted = copy.deepcopy(head).cpu().double()
+    if fitted.label_weights is not None:
+        targets, weights = _weighted_up(
+            targets, weights, fitted.label_weights[columns], head.exclusive
+        )
+    start = fitted.log_gain.detach().clone(), fitted.offset.detach().clone()
     optimizer = torch.optim.LBFGS(
         [fitted.log_gain, fitted.offset], max_iter=100, line_search_fn="strong_wolfe"
     )
@@ -117,8 +122,8 @@ def refit_gain_and_offset(
         )
         logits = gains * (similarity - NEUTRAL_COSINE) + offsets
         fit = row_losses(logits, targets, weights, head.exclusive).sum()
-        drift = (fitted.log_gain - head.log_gain.detach()).square().sum()
-        drift = drift + 0.01 * (fitted.offset - head.offset.detach()).square().sum()
+        drift = (fitted.log_gain - start[0]).square().sum()
+        drift = drift + 0.01 * (fitted.offset - start[1]).square().sum()
         total = (fit if head.exclusive else fit * columns.shape[1]) + drift
         total.backward()
         return total
@@ -127,6 +132,16 @@ def refit_gain_and_offset(
     with torch.no_grad():
         head.log_gain.copy_(fitted.log_gain)
         head.offset.copy_(fitted.offset)
+
+
+def _weighted_up(
+    targets: Tensor, weights: Tensor, factors: Tensor, exclusive: bool
+) -> tuple[Tensor, Tensor]:
+    """As in training: the positive share of each target counts `factors` times."""
+    if exclusive:
+        return targets, weights * factors
+    totals = targets * factors + 1 - targets
+    return targets * factors / totals, weights * totals
 
 
 def _likeliest(chances: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from protositex.editing.record import Removed
 from protositex.explain.names import distinctive_names
@@ -25,11 +26,14 @@ STOCK_DOCUMENTS = 5
 def ground_prototypes(
     head: PrototypeHead, labels: Sequence[str], sample: Encoded, count: int, removed: Removed
 ) -> list[Prototype]:
-    units = head.unit_vectors(sample.vectors)
+    units, device = head.unit_vectors(sample.vectors).cpu(), sample.vectors.device
+    found = evidence_by_label(head, sample, labels) if isinstance(head, NearestHead) else []
+    # What follows is many small steps, each of which would wait for a GPU.
+    head.cpu()
     slots = head.active.shape[1]
     members: dict[tuple[int, int], list[int]] = {}
     if isinstance(head, NearestHead):
-        for group, evidence in enumerate(evidence_by_label(head, sample, labels)):
+        for group, evidence in enumerate(found):
             candidates = _candidates(sample, evidence, removed)
             stock = _stock_phrases(sample, evidence, candidates)[: slots // 2]
             own = _become_exemplars(head, group, units, candidates, stock, count)
@@ -55,6 +59,7 @@ def ground_prototypes(
         chosen += rows[:count]
     documents = [clause_key(sample.places[row][0].text) for row in chosen]
     head.keep_exemplars(prototypes, units[chosen], documents)
+    head.to(device)
     return prototypes
 
 
@@ -85,7 +90,7 @@ def _nearest_members(
     head: PrototypeHead, group: int, units: Tensor, rows: list[int]
 ) -> dict[int, list[int]]:
     """For each slot in use, the rows that are nearest to it, closest first."""
-    cosines = units[rows] @ head.unit_prototypes()[group].T
+    cosines = units[rows] @ functional.normalize(head.prototypes[group], dim=-1).T
     similarity, slots = cosines.masked_fill(~head.active[group], -torch.inf).max(-1)
     slot_of = slots.tolist()
     members: dict[int, list[int]] = {slot: [] for slot in sorted(set(slot_of))}
@@ -108,7 +113,8 @@ def _become_exemplars(
     """
     if not candidates:
         # No clause of this label may be shown, so it keeps one learned prototype.
-        head.replace_group(group, head.unit_prototypes()[group][head.active[group]].sum(0)[None])
+        own = functional.normalize(head.prototypes[group, head.active[group]], dim=-1)
+        head.replace_group(group, own.sum(0)[None])
         return [[]]
 
     def install(members: list[list[int]]) -> None:

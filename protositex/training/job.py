@@ -58,7 +58,6 @@ class Job:
     setup: Setup
     samples: Samples
     folder: RunFolder
-    checkpoints: Place
     corpora: Place
     """The tokenised splits, which the trials of a search share."""
     encoder: Place | str
@@ -70,15 +69,22 @@ class Job:
     encoder_revision: str | None
     encoder_parameters: int
     learning_rate: float
+    head_learning_rate: float
     level_weights: tuple[float, float, float]
+    theme_weight: float
+    label_weights: list[float]
+    """By label: how much more its documents count in the loss."""
     scarce_labels: list[str]
-    unlocated_labels: list[str]
-    """Those that no span points to."""
+    has_spans: bool
     split_sizes: dict[str, int]
     trial: int | None = None
     """Its number in a search."""
     won: bool = False
     writes_report: bool = True
+
+    @property
+    def checkpoints(self) -> Place:
+        return self.folder.checkpoints_of(self.trial)
 
     @property
     def competes(self) -> bool:

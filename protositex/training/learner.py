@@ -72,6 +72,7 @@ class Learner:
         torch.manual_seed(config.seed)
         dropout = HEAD_DROPOUT if config.dropout is None else config.dropout
         self.head = build_head(job.spec, self.engine.encoder.size, dropout).to(self.device)
+        self.head.label_weights = torch.tensor(job.label_weights, device=self.device)
         parameters = dict(self.head.named_parameters())
         prototypes = parameters.pop("prototypes", None) if config.alternate else None
         self.head_parameters = list(parameters.values())
@@ -95,7 +96,7 @@ class Learner:
         batches = self._own_micro_batches(job.plan.batch(step))
         counts = self.team.sum(torch.stack([batch.counts(head) for batch in batches]).sum(0))
         read_counts = read_later(counts)
-        weights = [*job.level_weights, job.config.theme_weight]
+        weights = [*job.level_weights, job.theme_weight]
         parts = [(batch.tokens, partial(batch.shares, head, counts)) for batch in batches]
         means = self.descend(parts, weights)
 
@@ -111,7 +112,7 @@ class Learner:
         seed_device(self.device, int(entropy.generate_state(1)[0]))
         factor = job.plan.rate_factor(step)
         set_rate(self.engine.optimizer, factor * job.learning_rate)
-        set_rate(self.optimizers["head"], factor * job.config.head_learning_rate)
+        set_rate(self.optimizers["head"], factor * job.head_learning_rate)
         self.engine.encoder.train()
         self.head.train()
 

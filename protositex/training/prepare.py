@@ -26,7 +26,6 @@ from protositex.model.pretrained import (
 from protositex.pair.pieces import cut_labels
 from protositex.places import DiskPlace, Place
 from protositex.training import choices
-from protositex.training.aiming import find_unlocated_labels
 from protositex.training.config import Config
 from protositex.training.job import Hardware, Job, local_source
 from protositex.training.judging import check_measurable
@@ -124,12 +123,13 @@ class Preparer:
         encoder = self._encoder(config.encoder)
         if config.activation_checkpointing and not encoder.can_recompute:
             raise UserError(f"{config.encoder} cannot recompute activations. Use --accumulation.")
-        spec = choices.choose_spec(config, labels, multi_label, encoder.positions)
+        spec = choices.choose_spec(config, labels, multi_label, encoder.positions, splits.train)
         if spec.pair:
             cut_labels(Tokeniser(encoder.tokenizer, spec.segmenting), spec)
         corpora, mean_tokens = self._tokenised(config.encoder, spec.segmenting, labels)
         scarce = find_scarce_labels(splits.train)
         plan = make_plan(config, len(splits.train), spec.has_prototypes)
+        has_spans = any(document.spans for document in splits.train)
         as_evaluated = trial is not None or bool(config.floor)
         return Job(
             config=config,
@@ -138,7 +138,6 @@ class Preparer:
             setup=choices.choose_setup(config, self.hardware, plan.batch_size * mean_tokens),
             samples=choices.choose_samples(splits, spec, plan, set(scarce), as_evaluated),
             folder=folder,
-            checkpoints=folder.checkpoints_of(trial),
             corpora=corpora,
             encoder=self._copy_of_source or encoder.source,
             run_id=run_id,
@@ -146,9 +145,12 @@ class Preparer:
             encoder_revision=encoder.revision,
             encoder_parameters=encoder.parameters,
             learning_rate=choices.choose_learning_rate(config, encoder.width),
-            level_weights=choices.choose_level_weights(config, splits.train),
+            head_learning_rate=choices.choose_head_rate(config, spec),
+            theme_weight=choices.choose_theme_weight(config, spec),
+            level_weights=choices.choose_level_weights(config, spec, has_spans),
+            label_weights=choices.choose_label_weights(config, spec, splits.train),
             scarce_labels=scarce,
-            unlocated_labels=find_unlocated_labels(splits.train),
+            has_spans=has_spans,
             split_sizes={split: len(documents) for split, documents in vars(splits).items()},
             trial=trial,
         )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn import functional
 
 from protositex.data.checking import ENOUGH_DOCUMENTS
@@ -12,7 +13,6 @@ from protositex.data.documents import Document
 from protositex.data.spelling import count_labels
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead
-from protositex.model.scores import sum_by
 from protositex.pair.wording import readable
 
 
@@ -28,7 +28,7 @@ def label_names(labels: Sequence[str]) -> list[Document]:
 
 @torch.no_grad()
 def aim_prototypes(
-    head: NearestHead, sample: Encoded, names: Encoded, scarce: Sequence[str]
+    head: NearestHead, sample: Encoded, named: Tensor, labels: Sequence[str], scarce: Sequence[str]
 ) -> None:
     """Points each scarce label's first prototype at its name and at its documents' clauses.
 
@@ -36,20 +36,13 @@ def aim_prototypes(
     """
     rows_of_label = defaultdict(list)
     for row, (example, own) in enumerate(sample.places):
-        located = {label for labels in example.clause_labels for label in labels}
+        located = {label for names in example.clause_labels for label in names}
         for label in {*example.clause_labels[own], *(set(example.labels) - located)}:
             rows_of_label[label].append(row)
     clauses = functional.normalize(head.standardised(sample.vectors), dim=-1)
-    layout = names.layout
-    named = sum_by(
-        head.standardised(names.vectors), layout.document_of_clause, layout.document_count
-    )
-    # What all the names share is only that they are short. If the encoder cannot tell them
-    # apart, what is left is rounding noise, which the floor keeps small.
-    named = functional.normalize(named - named.mean(0), dim=-1, eps=0.1 * named.shape[1] ** 0.5)
-    for column, name in enumerate(names.examples):
-        if name.id in scarce:
-            own_clauses = functional.normalize(clauses[rows_of_label[name.id]].sum(0), dim=0)
+    for column, label in enumerate(labels):
+        if label in scarce:
+            own_clauses = functional.normalize(clauses[rows_of_label[label]].sum(0), dim=0)
             direction = head.projection.weight @ (own_clauses + named[column])
             head.replace_group(column, direction[None])
 

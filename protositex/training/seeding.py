@@ -20,6 +20,7 @@ from protositex.model.nearest_head import NearestHead, evidence_clauses
 from protositex.model.scores import sum_by
 
 EVIDENCE_PER_PROTOTYPE = 5
+NEIGHBOURS = 10
 
 
 @dataclass
@@ -82,12 +83,13 @@ def seed_by_theme(
     for column, found in enumerate(evidence):
         distinct = distinct_texts(sample, found)
         count = min(max(len(distinct) // EVIDENCE_PER_PROTOTYPE, 1), head.active.shape[1])
-        clusters = _k_means(original[distinct], count, 3, seed)
+        points = original[distinct]
+        clusters = _k_means(_smoothed(points, points, count), count, 3, seed)
         slots = torch.as_tensor(clusters.labels_, device=units.device).long()
         head.replace_group(column, sum_by(units[distinct], slots, count))
         # Any clause of these documents may become the evidence later on.
         rows = rows_of_label[labels[column]]
-        assigned = clusters.predict(original[rows])
+        assigned = clusters.predict(_smoothed(original[rows], points, count))
         columns = [documents[rows], own_numbers[rows], np.full(len(rows), column), assigned]
         themes.append(np.stack(columns, axis=1))
     table = np.concatenate(themes).astype(np.int64)
@@ -106,6 +108,16 @@ def seed_shared(head: AttentionHead, sample: Encoded, seed: int) -> None:
     # Ridge regression on the assignment is each cluster's mean, shrunk by one clause.
     sizes = sum_by(units.new_ones(len(units), 1), slots, count)
     head.label_bias[:count] = sum_by(head.warm_up_logits(units), slots, count) / (sizes + 1)
+
+
+def _smoothed(vectors: np.ndarray, points: np.ndarray, clusters: int) -> np.ndarray:
+    """Each vector as the mean of its nearest `points`, which keeps only its theme."""
+    count = min(NEIGHBOURS, len(points) // (4 * clusters))
+    if count < 2:
+        return vectors
+    nearest = torch.from_numpy(vectors @ points.T).topk(count).indices
+    means = functional.embedding_bag(nearest, torch.from_numpy(points))
+    return functional.normalize(means, dim=-1).numpy()
 
 
 def _k_means(points: np.ndarray, count: int, tries: int, seed: int) -> Any:

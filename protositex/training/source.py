@@ -15,7 +15,7 @@ from protositex.training.config import Config, make_config
 
 # These give the source's weights their meaning. How long and how fast to train is chosen anew.
 OF_THE_RECIPE = (
-    *("recipe", "context", "prototypes", "prototype_size", "exemplars", "heads", "similarity"),
+    *("recipe", "prototypes", "prototype_size", "exemplars", "heads", "similarity"),
     *("initialiser", "mask_attention", "softmax_labels", "sum_and_clamp", "clamp_targets"),
     *("descriptions", "shortlist", "similarity_share"),
 )
@@ -41,6 +41,9 @@ class Source:
         keys = (*OF_THE_TEXT, *(OF_THE_RECIPE if same_recipe else ()))
         # A model is older than some settings.
         taken = {key: theirs[key] for key in keys if key in theirs}
+        if same_recipe:
+            # The source's was chosen from its data, and the new data might choose otherwise.
+            taken["context"] = self.description["spec"]["segmenting"]["context"]
         if self.description["spec"]["multi_label"]:
             taken["task"] = "multi-label"
         return make_config(taken | given)

@@ -7,7 +7,7 @@ from protositex.folder import load
 from protositex.model.attention_head import AttentionHead
 from protositex.model.nearest_head import NearestHead
 from protositex.model.prototype_head import PrototypeHead
-from protositex.training.aiming import aim_by_regression
+from protositex.training.aiming import aim_by_regression, name_directions
 from protositex.training.finishing import refit_gain_and_offset
 from protositex.training.learner import Learner
 from protositex.training.passes import encode_together
@@ -28,11 +28,14 @@ def initialise_head(learner: Learner) -> None:
     if learner.source and job.spec.nearest:
         # Each run raises the gains, and week after week the scores would grow ever more certain.
         head.soften(job.spec.nearest.initial_gain)
-    if unlocated := [one for one in job.unlocated_labels if one in new and job.spec.multi_label]:
-        aim_by_regression(head, learner.encode(corpus, job.samples.large), labels, unlocated)
+    named = name_directions(head, learner.encode(learner.corpora["labels"], range(len(labels))))
+    if new:
+        # A start matters most where only it says which clause carries a label.
+        blind = job.spec.multi_label and not job.has_spans
+        sample = learner.encode(corpus, job.samples.large if blind else job.samples.small)
+        aim_by_regression(head, sample, named, labels, new)
     if scarce := [one for one in job.scarce_labels if one in new]:
-        names = learner.encode(learner.corpora["labels"], range(len(labels)))
-        aim_prototypes(head, learner.encode(corpus, job.samples.scarce), names, scarce)
+        aim_prototypes(head, learner.encode(corpus, job.samples.scarce), named, labels, scarce)
 
 
 def seed_prototypes(learner: Learner) -> None:
