@@ -15,6 +15,8 @@ from benchmarks.command import say
 from benchmarks.runs import Run, perform
 from protositex.errors import UserError
 
+IMPORTED_ON_USE = ("sklearn.cluster", "sklearn.metrics", "transformers.modeling_utils")
+
 
 def work_through(cells: Sequence[Cell], split: str, jobs: int) -> list[Path]:
     """Gives the folders of the runs that failed."""
@@ -24,7 +26,7 @@ def work_through(cells: Sequence[Cell], split: str, jobs: int) -> list[Path]:
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     # The server imports once, so runs start at once and all have the code of this moment.
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload([__name__])
+    context.set_forkserver_preload([__name__, *IMPORTED_ON_USE])
     running: dict[Path, BaseProcess] = {}
     failed: list[Path] = []
     try:

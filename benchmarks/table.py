@@ -13,11 +13,11 @@ from benchmarks.command import markdown, percent
 from benchmarks.plan import BASELINE
 from benchmarks.runs import CODE
 from benchmarks.significance import LEVEL, Ranking, rank
+from protositex.evaluation.names import EVIDENCE
 
 Entry = dict[str, Any]
 
 ACCURACY = ("macro_f1", "weighted_f1", "accuracy", "balanced_accuracy", "one_minus_hamming_loss")
-EVIDENCE = ("pointing", "clause_f1", "exemplar_agreement", "sufficiency", "comprehensiveness")
 COUNTS = ("prototypes", "unused_prototypes", "duplicate_prototypes")
 
 
