@@ -37,6 +37,7 @@ def main(argv: Sequence[str]) -> None:
     parser.add_argument("--out", type=Path, required=True, help="the run's folder")
     parser.add_argument("--shots", type=positive, help="train on this many examples of each label")
     parser.add_argument("--unseen", type=positive, help="add this many labels only after training")
+    parser.add_argument("--all-labels", action="store_true", help="measure with no shortlist")
     parser.add_argument("--reread", type=int, default=10**6, help="as for `protositex evaluate`")
     parser.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="of the training")
     arguments = parser.parse_args(argv)
@@ -63,6 +64,7 @@ def main(argv: Sequence[str]) -> None:
     }
     if isinstance(model, PairClassifier):
         model = model.with_labels(dict.fromkeys(unseen, ""))
+        model = model.with_shortlist(0) if arguments.all_labels else model
     has_links = model.spec.pair is not None and not unseen
     measures = evaluate(model, gold, model.cutoffs(), has_links, reread=arguments.reread)
     shares = {"accuracy": measures["overall"]["accuracy"]}
