@@ -11,11 +11,6 @@ def needs_cuda():
         pytest.skip("no CUDA device")
 
 
-@pytest.fixture(autouse=True)
-def with_graphs(monkeypatch):
-    monkeypatch.setenv("PROTOSITEX_CUDA_GRAPHS", "1")
-
-
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     return make_encoder(tmp_path_factory.mktemp("encoder"), "roberta")

@@ -6,14 +6,18 @@ from dataclasses import replace
 
 import pytest
 import torch
-from support import make_encoder, prepared
+from support import make_encoder, make_rows, make_tokenizer, prepared
 from torch import nn
 from transformers import AutoModel
 
+from protositex import read_documents
+from protositex.data.batches import pack_tokens
 from protositex.data.corpus import Corpus
-from protositex.model.attention import attend, make_buckets
+from protositex.data.tokenise import Segmenting, Tokeniser
+from protositex.model.attention import attend, make_buckets, share_tiles
 from protositex.model.dropout import dropout
 from protositex.model.pretrained import load_encoder
+from protositex.training.engine import CpuEngine, Engine
 from protositex.training.graphed_engine import fill_up
 from protositex.training.optimizers import adamw, clipped_step
 from protositex.training.pace import FORWARD_COST, Pace
@@ -52,6 +56,21 @@ def test_a_clipped_step_is_clipping_and_then_a_step(size):
     nn.utils.clip_grad_norm_(plain.parameters(), 1.0)
     optimizers[1].step()
     torch.testing.assert_close(ours.state_dict(), plain.state_dict(), atol=1e-7, rtol=0)
+
+
+@pytest.mark.parametrize("family", ["roberta", "mpnet"])
+def test_kept_gradients_give_the_plain_engines_steps(tmp_path, family):
+    folder, weights = make_encoder(tmp_path, family), []
+    tokeniser = Tokeniser(make_tokenizer(), Segmenting("en", "sentence", 64, 64))
+    for kind in CpuEngine, Engine:
+        encoder = load_encoder(folder)
+        engine = kind(encoder, adamw(encoder.parameters(), 0.01, 1e-4), "fp32")
+        for part in range(6):
+            examples = tokeniser(read_documents(make_rows(3, part)))
+            vectors = engine.forward(pack_tokens(examples, encoder.device))
+            engine.backward(vectors, vectors.detach().cos(), last=part % 2 == 1)
+        weights.append(encoder.state_dict())
+    torch.testing.assert_close(*weights, atol=1e-6, rtol=0)
 
 
 @pytest.mark.parametrize("rate", [0.1, 0.5, 0.9])
@@ -98,3 +117,18 @@ def test_the_forecast_counts_the_reports_sample_and_passes_over_a_slow_step(
             pace.record(step, slowdown * documents)
         left.append(pace.seconds_left(3))
     assert left[0] - left[1] == pytest.approx(FORWARD_COST * 2 * 8 * 30)
+
+
+def test_contexts_that_share_a_tile_do_not_see_each_other():
+    lengths = [1] * 17 + [5, 20, 30, 60, 70, 200]
+    projected = 4 * torch.randn(sum(lengths), 3, 2, 16)
+    shared = share_tiles(lengths, projected.device)
+    assert shared.starts.diff().tolist() == [16, 116, 70, 200] and shared.longest == 200
+    tagged = torch.cat([projected, shared.tags.float().expand(-1, -1, 2, -1)], -1)
+    found = [
+        nn.functional.scaled_dot_product_attention(*tile.permute(1, 2, 0, 3), scale=16**-0.5)
+        for tile in tagged.split(shared.starts.diff().tolist())
+    ]
+    expected = attend(projected, make_buckets(lengths, projected.device), 0.0)
+    found = torch.cat(found, 1).transpose(0, 1)[..., :16]
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)

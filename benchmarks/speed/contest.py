@@ -17,13 +17,14 @@ from benchmarks.speed import peers, product
 from benchmarks.speed.timing import Figure, Task
 
 PRODUCT = "protositex"
-TRAINERS: dict[str, Callable[[Task], Iterator[Figure]]] = {
+Contenders = dict[str, Callable[[Task], Iterator[Figure]]]
+TRAINERS: Contenders = {
     PRODUCT: product.train,
     "usual-trainer": partial(peers.trainer, tuned=False),
     "tuned-trainer": partial(peers.trainer, tuned=True),
     "compiled-trainer": partial(peers.trainer, tuned=True, compiled=True),
 }
-PREDICTORS = {
+PREDICTORS: Contenders = {
     PRODUCT: product.predict,
     "pipeline": peers.text_pipeline,
     "sorted-loop": peers.sorted_loop,
@@ -62,10 +63,10 @@ def run_together(
                 connection.send("go")
             yield entry, error or _receive(connection)
             process.kill()
-            process.join()
     finally:
         for process, _ in started:
             process.kill()
+            process.join()
 
 
 def _receive(connection: Connection) -> Any:
@@ -97,4 +98,5 @@ def _compete(entry: Entry, task: Task, threads: int, connection: Connection) -> 
 def _be_the_only_worker() -> None:
     os.environ.update(RANK="0", LOCAL_RANK="0", WORLD_SIZE="1", MASTER_ADDR="127.0.0.1")
     backend = "nccl" if torch.cuda.is_available() else "gloo"
-    distributed.init_process_group(backend, store=distributed.HashStore(), rank=0, world_size=1)
+    store = distributed.HashStore()  # type: ignore[attr-defined]
+    distributed.init_process_group(backend, store=store, rank=0, world_size=1)

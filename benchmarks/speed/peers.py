@@ -1,11 +1,10 @@
 """A plain Transformers classifier on the same encoder, trained and run in the usual ways."""
 
-import os
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -18,6 +17,7 @@ from transformers import (
     TrainingArguments,
     pipeline,
 )
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from benchmarks.speed.inputs import LABELS
 from benchmarks.speed.timing import Figure, StepTimer, Task, Timed, texts_per_second
@@ -60,8 +60,14 @@ def trainer(task: Task, tuned: bool, compiled: bool = False) -> Iterator[Figure]
         def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
             timer.after_step(state.global_step)
 
-    # Lengths vary from the start, so compiling for the first batch's alone would be wasted.
-    os.environ["ACCELERATE_DYNAMO_USE_DYNAMIC"] = "true"
+    model = _classifier(task)
+    if tuned:
+        _avoid_cudnn_attention()
+    if compiled:
+        # Compiling a large model whole takes minutes.
+        for layer in model.modules():
+            if isinstance(layer, GradientCheckpointingLayer):
+                layer.compile(dynamic=True)
     with TemporaryDirectory() as out, suppress(Timed):
         arguments = TrainingArguments(
             out,
@@ -72,7 +78,6 @@ def trainer(task: Task, tuned: bool, compiled: bool = False) -> Iterator[Figure]
             bf16=bf16,
             use_cpu=device.type == "cpu",
             train_sampling_strategy="group_by_length" if tuned else "random",
-            torch_compile=compiled,
             # The filter waits for the GPU in every step.
             logging_nan_inf_filter=not tuned,
             deepspeed=_deepspeed_config(task.zero_stage),
@@ -80,10 +85,15 @@ def trainer(task: Task, tuned: bool, compiled: bool = False) -> Iterator[Figure]
             report_to="none",
             disable_tqdm=True,
         )
-        own = Trainer(_classifier(task), arguments, collate, rows, callbacks=[Timing()])
+        own = Trainer(model, arguments, collate, rows, callbacks=[Timing()])
         own.remove_callback(PrinterCallback)
         own.train()
     yield Figure(timer.documents_per_second, "bf16" if bf16 else "fp32", f"batch {task.batch_size}")
+
+
+def _avoid_cudnn_attention() -> None:
+    """It pauses to make a plan for each new shape of batch, which would hold a peer back."""
+    torch.backends.cuda.enable_cudnn_sdp(False)
 
 
 def _deepspeed_config(stage: int | None) -> dict[str, Any] | None:
@@ -101,7 +111,7 @@ def text_pipeline(task: Task) -> Iterator[Figure]:
     on_gpu = device.type == "cuda"
     bf16 = on_gpu and has_fast_bf16(device)
     model, tokenizer = _classifier(task, bf16), load_tokenizer(task.encoder)
-    classify = pipeline("text-classification", model, tokenizer=tokenizer, device=device)
+    classify = pipeline("text-classification", model, tokenizer=cast(Any, tokenizer), device=device)
     classify(task.documents[0].text)
     task.start_turn()
     for size in (32, 128) if on_gpu else (1, 4, 16):
@@ -114,6 +124,8 @@ def sorted_loop(task: Task) -> Iterator[Figure]:
     device = default_device()
     bf16 = has_fast_bf16(device)
     model, tokenizer = _classifier(task, bf16).to(device).eval(), load_tokenizer(task.encoder)
+
+    _avoid_cudnn_attention()
 
     @torch.inference_mode()
     def predict(texts: list[str], size: int) -> object:

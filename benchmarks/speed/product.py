@@ -53,7 +53,9 @@ def predict(task: Task) -> Iterator[Figure]:
     """With an untrained head, every slot of which holds a prototype."""
     device = default_device()
     encoder = load_encoder(task.encoder).to(device).eval()
-    spec = choose_spec(make_config({}), LABELS, task.genre.multi_label, position_limit(encoder))
+    spec = choose_spec(
+        make_config({}), LABELS, task.genre.multi_label, position_limit(encoder), task.documents
+    )
     head = build_head(spec, encoder.size).to(device).eval()
     assert isinstance(head, NearestHead)
     head.active.fill_(True)

@@ -11,6 +11,12 @@ from torch.nn import functional
 from protositex.devices import to_device
 from protositex.model.dropout import dropout
 
+# Flash attention spends a whole tile of this many tokens on a context, however short that is.
+TILE = 128
+MOST_IN_TILE = 16
+# Added to the product of a query and a key from different contexts.
+APART = -(2.0**15)
+
 
 @dataclass(frozen=True)
 class Buckets:
@@ -58,6 +64,10 @@ class Offsets:
     """Ends with the length of the row."""
     longest: int
     """No context is longer."""
+    tags: Tensor | None = None
+    """`[tokens, 3, 1, MOST_IN_TILE]`, where short contexts share tiles: see `share_tiles`."""
+    small_tiles: bool = False
+    """Whether to take the memory-efficient kernel, whose gradient is wrong under dropout."""
 
 
 Packing = Buckets | Offsets
@@ -68,9 +78,32 @@ def context_starts(lengths: list[int]) -> np.ndarray:
 
 
 def make_packing(lengths: list[int], device: torch.device, flash: bool) -> Packing:
-    if flash:
-        return Offsets(to_device(context_starts(lengths), device), lengths[-1])
-    return make_buckets(lengths, device)
+    if not flash:
+        return make_buckets(lengths, device)
+    are_short = sum(lengths) < len(lengths) * TILE / 3
+    if are_short and torch.is_grad_enabled():
+        return share_tiles(lengths, device)
+    return Offsets(to_device(context_starts(lengths), device), lengths[-1], small_tiles=are_short)
+
+
+def share_tiles(lengths: list[int], device: torch.device) -> Offsets:
+    """Joins short contexts, and keeps them apart by a few more dimensions in each head.
+
+    Those add nothing to a score within a context, and `APART` to any other.
+    """
+    joined: list[int] = []
+    slots: list[int] = []
+    for length in lengths:
+        if joined and joined[-1] + length <= TILE and slots[-1] + 1 < MOST_IN_TILE:
+            joined[-1] += length
+            slots.append(slots[-1] + 1)
+        else:
+            joined.append(length)
+            slots.append(0)
+    own = np.eye(MOST_IN_TILE, dtype=np.float32)
+    by_slot = to_device(np.stack([1 - own, APART * own, 0 * own], axis=1)[:, :, None], device)
+    tags = by_slot.bfloat16()[to_device(np.repeat(slots, lengths), device)]
+    return Offsets(to_device(context_starts(joined), device), max(joined), tags)
 
 
 @cache
@@ -91,13 +124,22 @@ def attend(projected: Tensor, packing: Packing, rate: float) -> Tensor:
         # One block mask over the whole row would be quadratic in the row's length.
         rectangles = zip(packing.pad(projected), packing.masks, strict=True)
         return packing.unpad([_attend_padded(part, mask, rate) for part, mask in rectangles])
-    # The public variable-length attention has no dropout; this operator does.
+    starts, longest, size = packing.starts, packing.longest, projected.shape[-1]
+    if packing.small_tiles and not rate:
+        query, key, value = projected[None].unbind(2)
+        batched: Tensor = torch.ops.aten._efficient_attention_forward(
+            query, key, value, None, starts, starts, longest, longest, 0.0, 0
+        )[0]
+        return batched[0]
+    if packing.tags is not None:
+        tags = packing.tags.expand(*projected.shape[:-1], MOST_IN_TILE)
+        projected = torch.cat([projected, tags], -1)
     query, key, value = projected.unbind(1)
-    starts, longest = packing.starts, packing.longest
+    # The public variable-length attention has no dropout; this operator does.
     output: Tensor = torch.ops.aten._flash_attention_forward(
-        query, key, value, starts, starts, longest, longest, rate, False, False
+        query, key, value, starts, starts, longest, longest, rate, False, False, scale=size**-0.5
     )[0]
-    return output
+    return output[..., :size]
 
 
 def _attend_padded(projected: Tensor, mask: Tensor, rate: float) -> Tensor:

@@ -86,7 +86,8 @@ class ClauseEncoder(nn.Module):
         )
         if hasattr(transformer, "embeddings_project"):
             states = transformer.embeddings_project(states)
-        states = states.squeeze(0).to(dtype)
+        # A view, which no later layer gets, would be compiled for separately.
+        states = states.squeeze(0).to(dtype, copy=True)
         for layer in layers_of(transformer):
             if self.training and self.recomputes:
                 states = checkpoint(layer, states, packing, use_reentrant=False)

@@ -102,7 +102,8 @@ def deepspeed_config(setup: Setup, encoder: ClauseEncoder) -> dict[str, Any]:
         "train_micro_batch_size_per_gpu": 1,
         "gradient_accumulation_steps": setup.accumulation,
         "gradient_clipping": MAX_GRADIENT_NORM,
-        "bf16": {"enabled": bf16 and bool(setup.zero_stage)},
+        # The check costs a tenth of a step, and the loop stops a diverged run by itself.
+        "bf16": {"enabled": bf16 and bool(setup.zero_stage), "check_grad_overflow": False},
         "torch_autocast": {"enabled": bf16 and not setup.zero_stage, "dtype": "bfloat16"},
         "zero_optimization": zero,
         "zero_force_ds_cpu_optimizer": False,

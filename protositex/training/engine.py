@@ -54,6 +54,25 @@ class Engine:
         zero_moments(self.optimizer, self.encoder.parameters(), steps)
 
 
+class CpuEngine(Engine):
+    """Keeps its gradients' memory: faulting it in afresh is a tenth of a step on short texts."""
+
+    def __init__(
+        self, encoder: ClauseEncoder, optimizer: torch.optim.Optimizer, precision: Precision
+    ) -> None:
+        super().__init__(encoder, optimizer, precision)
+        self._gradients = {one: torch.empty_like(one) for one in encoder.parameters()}
+        # A batch's few rows are then added in place, with no second table of zeros.
+        if isinstance(words := encoder.transformer.get_input_embeddings(), nn.Embedding):
+            words.sparse = True
+
+    def backward(self, vectors: Tensor, gradient: Tensor, last: bool) -> None:
+        for parameter, own in self._gradients.items():
+            if parameter.grad is None:
+                parameter.grad = own.zero_()
+        super().backward(vectors, gradient, last)
+
+
 def zero_moments(optimizer: torch.optim.Optimizer, tensors: Iterable[Tensor], steps: int) -> None:
     for tensor in tensors:
         state = optimizer.state[tensor]

@@ -19,7 +19,7 @@ from protositex.training.team import Team
 
 
 def save_engine(engine: Engine, team: Team, folder: Path) -> None:
-    own = {}
+    own: dict[str, Tensor] = {}
     for number, (name, parameter) in enumerate(engine.encoder.named_parameters()):
         for part in PARTS:
             # Every worker takes part in putting a tensor together, and one of them keeps it.

@@ -6,7 +6,7 @@ import shutil
 import torch
 
 from protositex.model.encoder import ClauseEncoder
-from protositex.training.engine import Engine
+from protositex.training.engine import CpuEngine, Engine
 from protositex.training.graphed_engine import GraphedEngine
 from protositex.training.job import Job
 from protositex.training.optimizers import adamw
@@ -34,9 +34,9 @@ def start_engine(encoder: ClauseEncoder, job: Job, mean_tokens: float) -> Engine
         from protositex.training.deepspeed_engine import DeepSpeedEngine
 
         return DeepSpeedEngine(encoder, optimizer, setup)
-    if fixed_kernels and setup.accumulation == 1 and os.environ.get(GRAPHS_VARIABLE, "0") != "0":
+    if fixed_kernels and setup.accumulation == 1 and os.environ.get(GRAPHS_VARIABLE) != "0":
         return GraphedEngine(encoder, optimizer)
-    return Engine(encoder, optimizer, setup.precision)
+    return (Engine if setup.on_gpu else CpuEngine)(encoder, optimizer, setup.precision)
 
 
 def _can_compile() -> bool:

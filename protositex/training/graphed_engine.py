@@ -14,15 +14,13 @@ from torch import Tensor
 from protositex.data.batches import PackedTokens
 from protositex.devices import to_device
 from protositex.imports import collector_paused
-from protositex.model.attention import Offsets, context_starts
+from protositex.model.attention import TILE, Offsets, context_starts
 from protositex.model.encoder import ClauseEncoder, clause_means
 from protositex.training.engine import Engine
 from protositex.training.optimizers import clipped_step
 
 # Tokens times the encoder's width. Above this, launches keep ahead of the GPU by themselves.
 MOST_NUMBERS = 4096 * 1024
-# Flash attention works in tiles of this many tokens.
-TILE = 128
 
 
 class Shape(NamedTuple):
