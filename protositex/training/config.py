@@ -161,7 +161,7 @@ class Config(Columns):
     """`pair` only: the most similar labels, with which a text is paired to predict. 0 for all."""
     similarity_share: Fraction = 0.5
     """`pair` only: the share of a logit that is the similarity of text and label, read apart."""
-    link_weight: NonNegativeFloat = 0.5
+    link_weight: NonNegativeFloat = 2.0
     """`pair` only: the weight of the loss that gives the better label the stronger links."""
 
     workers: PositiveInt | None = None
