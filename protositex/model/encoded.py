@@ -1,7 +1,7 @@
 """Examples with their clause vectors, and the one way in which a head scores them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,12 +11,13 @@ from torch import Tensor
 from protositex.data.batches import Layout, lay_out, within_budget
 from protositex.data.documents import Document
 from protositex.data.tokenise import Example
+from protositex.model.attention_head import AttentionHead
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.scores import Head, Scores
 
 CLAUSES_AT_ONCE = 2048
-# Bounds the `[clauses, labels, slots]` tensors of a head with thousands of labels.
-COSINES_ON_CPU, COSINES_ON_GPU = 2**22, 2**26
+# Bounds the tensors of a head with thousands of labels.
+NUMBERS_ON_CPU, NUMBERS_ON_GPU = 2**22, 2**26
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,15 @@ class Encoded:
         """Scores a bounded number of clauses at a time, never dividing a document."""
         head.eval()
         sizes = [len(example.starts) for example in self.examples]
-        cosines = COSINES_ON_GPU if self.vectors.is_cuda else COSINES_ON_CPU
-        slots = head.active.numel() if isinstance(head, PrototypeHead) else 1
+        numbers = NUMBERS_ON_GPU if self.vectors.is_cuda else NUMBERS_ON_CPU
         start = 0
-        for run in within_budget(sizes, min(CLAUSES_AT_ONCE, cosines // slots)):
+        for run in within_budget(sizes, min(CLAUSES_AT_ONCE, numbers // _width(head))):
             end = start + sum(sizes[run])
             part = Encoded(self.examples[run], self.vectors[start:end])
             with torch.no_grad():
                 scores = head(part.vectors, part.layout)
-            yield part, scores
+            # Only the loss reads each prototype's logits, and they are by far the largest part.
+            yield part, replace(scores, prototypes=None)
             start = end
 
     def logits(self, head: Head) -> np.ndarray:
@@ -62,6 +63,13 @@ class Pass:
     scores: Scores
     probabilities: np.ndarray
     decisions: np.ndarray
+
+
+def _width(head: Head) -> int:
+    """The most numbers that a clause adds to one of the head's tensors, if that can be many."""
+    if isinstance(head, AttentionHead):
+        return head.label_bias.numel()
+    return head.active.numel() if isinstance(head, PrototypeHead) else 1
 
 
 def document_logits(encoded: Encoded, scores: Scores) -> np.ndarray:
