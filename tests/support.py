@@ -29,6 +29,8 @@ COMMAND = [sys.executable, "-m", "protositex_cli"]
 
 # A tiny random encoder needs a high rate to learn in a few steps.
 FAST = {"learning_rate": 3e-3, "head_learning_rate": 3e-3, "precision": "fp32"}
+# Evaluations, and so checkpoints, come at steps 8, 12, 16 and 20.
+BRIEF = {"steps": 20, "warm_up": 0.2}
 EXACT = {"precision": "fp32", "dropout": 0.0}
 
 TOPICS = {

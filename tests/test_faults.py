@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 import torch
 from servers import Line
-from support import largest_difference, make_rows, model_weights, prepared
+from support import BRIEF, largest_difference, make_rows, model_weights, prepared
 
 import protositex
 from protositex import UserError
@@ -25,8 +25,7 @@ ROWS = make_rows(60, 0)
 
 @pytest.fixture(scope="module")
 def settings(encoder):
-    """Evaluations, and so checkpoints, come at steps 8, 12, 16 and 20."""
-    return {"encoder": encoder, "steps": 20, "precision": "fp32"}
+    return {"encoder": encoder, "precision": "fp32", **BRIEF}
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,7 @@ STEPS = 150
 def arguments(encoder, data):
     """Paths are relative, although the workers run in another directory."""
     settings = flags(encoder=os.path.relpath(encoder, data), steps=STEPS, workers=2, batch_size=14)
+    settings += flags(warm_up=0.2)
     return lambda out: [
         "train",
         ".",

@@ -2,6 +2,7 @@ import json
 
 import pytest
 from support import (
+    BRIEF,
     Interruption,
     interrupt_at,
     keep_first_state,
@@ -23,9 +24,9 @@ ROWS = make_rows(60, 0)
 @pytest.fixture
 def train(encoder):
     def call(out, rows=ROWS, report=None, **settings):
-        """Returns the events. Evaluations, and so checkpoints, come at steps 8, 12, 16 and 20."""
+        """Returns the events."""
         events = []
-        settings = {"encoder": encoder, "steps": 20, "precision": "fp32", **settings}
+        settings = {"encoder": encoder, "precision": "fp32", **BRIEF, **settings}
         protositex.train(rows, out, report=report or events.append, **settings)
         return events
 

@@ -44,7 +44,7 @@ def test_a_search_outlives_its_nodes_and_its_model_is_promoted_and_served(
 
 def search_through_losses(cluster, data, out, encoder):
     # With no restarts for errors, only a loss that is known for what it is can be survived.
-    settings = flags(encoder=encoder, steps=160, trials=2, max_failures=0, **FAST)
+    settings = flags(encoder=encoder, steps=160, warm_up=0.2, trials=2, max_failures=0, **FAST)
     search = ["tune", data, "--out", out, *settings]
 
     def submit(*arguments):

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from servers import Line, kill_tree, mlflow_server, wait_until
 from support import (
+    BRIEF,
     COMMAND,
     FAST,
     Interruption,
@@ -39,7 +40,7 @@ def finished(tmp_path_factory, encoder):
         {"text": r["text"], "labels": [NAMES[own] for own in r["labels"]]} for r in make_rows(90, 0)
     ]
     command = ["train", write_jsonl(folder / "rows.jsonl", rows), "--out", folder / "run"]
-    command += flags(encoder=encoder, steps=20, **FAST)
+    command += flags(encoder=encoder, **BRIEF, **FAST)
     result = run_command(*command)
     assert result.returncode == 0, result.stderr
     client, (run,) = mlflow_runs(folder / "run")
@@ -168,7 +169,7 @@ def line(server, monkeypatch):
 def test_a_tracking_server_gets_the_run_and_only_the_kept_checkpoints(
     tmp_path, encoder, data, line
 ):
-    result = run_command("train", data, "--out", tmp_path, *flags(encoder=encoder, steps=20))
+    result = run_command("train", data, "--out", tmp_path, *flags(encoder=encoder, **BRIEF))
     assert result.returncode == 0 and f"{line.url}/#/experiments/" in result.stdout
     client, (run,) = mlflow_runs(tmp_path)
     assert run.info.status == "FINISHED"
@@ -190,7 +191,7 @@ def fit_as_the_line_fails(job, recorder, line, state):
 def test_training_never_waits_for_the_tracker_which_catches_up(
     tmp_path, encoder, data, line, state
 ):
-    with prepared(data, tmp_path, encoder=encoder, steps=20) as job, tracked(job) as recorder:
+    with prepared(data, tmp_path, encoder=encoder, **BRIEF) as job, tracked(job) as recorder:
         fit_as_the_line_fails(job, recorder, line, state)
         assert job.folder.has_model()
         line.state = "up"
@@ -204,7 +205,7 @@ def test_a_tracker_that_stays_away_fails_nothing_and_gets_the_model_next_time(
     tmp_path, encoder, data, line, capsys
 ):
     show_log_messages(make_console(stderr=True))
-    with prepared(data, tmp_path, encoder=encoder, steps=20) as job:
+    with prepared(data, tmp_path, encoder=encoder, **BRIEF) as job:
         with tracked(job) as recorder:
             fit_as_the_line_fails(job, recorder, line, "cut")
         assert "Run the same command again to record it" in capsys.readouterr().err
