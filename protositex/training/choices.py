@@ -113,7 +113,7 @@ def choose_theme_weight(config: Config, spec: ModelSpec) -> float:
     """A multi-label loss is a mean over labels, and so much the smaller."""
     if config.theme_weight is not None:
         return config.theme_weight
-    return 0.02 if spec.multi_label else 0.5
+    return 0.05 if spec.multi_label else 0.5
 
 
 def choose_label_weights(config: Config, spec: ModelSpec, train: Sequence[Document]) -> list[float]:

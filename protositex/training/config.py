@@ -134,7 +134,7 @@ class Config(Columns):
     exemplars: PositiveInt = 5
     """Training clauses kept for each prototype."""
     theme_weight: NonNegativeFloat | None = None
-    """`default` only: keeps prototypes apart by theme. Default: 0.02 if multi-label, else 0.5."""
+    """`default` only: keeps prototypes apart by theme. Default: 0.05 if multi-label, else 0.5."""
 
     heads: PositiveInt = 4
     """`paper` only: attention heads."""
