@@ -94,7 +94,11 @@ def test_the_command_chooses_carries_on_and_knows_stale_runs(tmp_path, sets, enc
         first = json.loads(
             (out / "plan" / row / "default/history.jsonl").read_text().split("\n")[0]
         )
-        assert bool(first.get("classification/clause")) == uses_spans
+        # Without spans, the sentence loss has no weight, and the clause loss that of `lambdas`.
+        terms = [first[f"classification/{name}"] for name in ("clause", "sentence", "document")]
+        weights = (0.6, 0.1, 0.3) if uses_spans else (0.6, 0, 0.4)
+        theme = 0.05 * first.get("classification/theme", 0)
+        assert first["classification/total"] == pytest.approx(np.dot(weights, terms) + theme)
     assert with_spans["models"][0]["prototypes"] >= 3
 
     write_plan(tmp_path, **yaml.safe_load(plan.read_text()) | {"curves": {}})

@@ -11,7 +11,14 @@ from protositex.data.batches import build_targets, lay_out
 from protositex.data.tokenise import Example
 from protositex.model.attention_head import RADIUS, AttentionHead, AttentionOptions
 from protositex.model.clustering_loss import clustering_terms
-from protositex.model.losses import NO_THEME, level_counts, level_sums, theme_count, theme_sum
+from protositex.model.losses import (
+    MARGIN,
+    NO_THEME,
+    level_counts,
+    level_sums,
+    theme_count,
+    theme_sum,
+)
 from protositex.model.nearest_head import NearestHead, NearestOptions
 
 LABELS = ["a", "b", "c"]
@@ -177,23 +184,34 @@ def literal_nearest(head, clause_vectors):
 
 def test_the_nearest_heads_multi_label_loss(vectors):
     head = nearest_head()
+    head.label_weights = torch.tensor([1.0, 2.0, 5.0], dtype=torch.float64)
+
+    def loss(logits, gold, known):
+        chances = (logits - MARGIN * 5 * gold).sigmoid()
+        terms = head.label_weights * gold * chances.log() + (1 - gold) * (1 - chances).log()
+        return -(terms * known).mean(-1)
+
     levels = [[], [], []]
     for example, own in zip(EXAMPLES, vectors.split(SIZES), strict=True):
-        clauses, c = literal_nearest(head, own).sigmoid(), marks(example.clause_labels)
-        levels[2].append(bce(clauses.amax(0), marks([example.labels])[0]))
-        if example.has_spans:
-            sentences = (sentence_map(example) @ c).clamp(0, 1)
-            levels[0] += list(bce(clauses, c))
-            levels[1] += list(bce(largest_by_sentence(clauses, example), sentences))
+        clauses, c = literal_nearest(head, own), marks(example.clause_labels)
+        gold, located = marks([example.labels])[0], c.any(0)
+        best = [clauses[c[:, k] > 0, k] if located[k] else clauses[:, k] for k in range(3)]
+        levels[2].append(loss(torch.stack([one.max() for one in best]), gold, 1))
+        known = located | (gold == 0)
+        sentences = (sentence_map(example) @ c).clamp(0, 1)
+        levels[0] += list(loss(clauses, c, known))
+        by_sentence = largest_by_sentence(clauses.sigmoid(), example).logit()
+        levels[1] += list(loss(by_sentence, sentences, known))
     expected = torch.stack([torch.stack(level).mean() for level in levels])
     torch.testing.assert_close(level_means(head, vectors), expected)
 
 
 def test_the_single_label_loss_skips_clauses_with_no_label(vectors):
     head, own = nearest_head(multi_label=False), vectors[:3]
-    logits = literal_nearest(head, own)
+    head.label_weights = torch.tensor([1.0, 2.0, 5.0], dtype=torch.float64)
+    logits = literal_nearest(head, own) - MARGIN * 5 * marks(["b"])
     expected = [
-        -level.log_softmax(0)[1] for level in (logits[0], logits[:2].mean(0), logits.mean(0))
+        -2 * level.log_softmax(0)[1] for level in (logits[0], logits[:2].mean(0), logits.mean(0))
     ]
     found = level_means(head, own, [document([0, 0, 1], ["b", "", ""])])
     torch.testing.assert_close(found, torch.stack(expected))

@@ -272,7 +272,7 @@ def test_the_gallery_is_measured_only_when_data_is_given(tmp_path, stored, data)
     [
         ("explain MODEL FILE --out OUT --versus rooom", "Did you mean 'room'"),
         ("explain MODEL FILE --out OUT --label-column topic", "no 'topic' among"),
-        ("explain MODEL FILE --out page.pdf", "ends in .jsonl or .html"),
+        ("explain MODEL FILE --out page.pdf", ".parquet or .html"),
         ("explain MODEL --out OUT", "either a FILE or --text"),
         ("explain MODEL LONG --out OUT", "up to 50 documents"),
         ("prototypes MODEL --out page.pdf", "ends in .json or .html"),

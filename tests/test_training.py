@@ -101,7 +101,7 @@ def test_accumulation_and_recomputation_change_no_weight(tmp_path, encoder, data
 def test_the_loss_is_the_weighted_sum_of_its_terms(encoder, data):
     events = []
     weights = {"lambdas": (0.5, 0.3, 0.2), "alphas": (0.1, 0.2, 0.7), "theme_weight": 0.4}
-    protositex.train(data, encoder=encoder, steps=5, report=events.append, **weights)
+    protositex.train(data, encoder=encoder, steps=5, warm_up=0.2, report=events.append, **weights)
     metrics = [event.metrics for event in events if isinstance(event, Stepped)][1]
 
     def weighted(phase, **terms):
@@ -128,7 +128,7 @@ def test_training_stops_early_and_ships_the_best_state(tmp_path, encoder, data, 
 
     monkeypatch.setattr(loop, "evaluate_state", scripted)
     model = protositex.train(
-        data, tmp_path, encoder=encoder, steps=40, classification_steps=4, patience=3
+        data, tmp_path, encoder=encoder, steps=40, warm_up=0.2, classification_steps=4, patience=3
     )
     assert list(states) == [12, 16, 20, 24, 28]
     assert largest_difference(model.encoder.state_dict(), states[16]) == 0

@@ -142,7 +142,12 @@ def test_any_state_that_meets_the_floors_beats_any_that_misses_one():
 def test_the_objective_chooses_the_state_that_is_kept(encoder, data):
     events = []
     model = protositex.train(
-        data, encoder=encoder, steps=20, objective="calibration_error", report=events.append
+        data,
+        encoder=encoder,
+        steps=20,
+        warm_up=0.2,
+        objective="calibration_error",
+        report=events.append,
     )
     errors = {
         one.step: one.measures["overall"]["calibration_error"]

@@ -1,8 +1,8 @@
 """Seeds the prototypes by k-means, once the warm-up has taught the encoder the labels."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protositex.data.batches import build_targets
+from protositex.data.batches import build_targets, label_matrix
 from protositex.data.tokenise import Example
-from protositex.explain.prototypes import clause_key
+from protositex.explain.prototypes import clause_key, plain_clause
 from protositex.model.attention_head import AttentionHead
 from protositex.model.encoded import Encoded
 from protositex.model.losses import NO_THEME
@@ -21,6 +21,8 @@ from protositex.model.scores import sum_by
 
 EVIDENCE_PER_PROTOTYPE = 5
 NEIGHBOURS = 10
+# More than any two logits differ by.
+LAST_RESORT = 1000.0
 
 
 @dataclass
@@ -46,14 +48,32 @@ class Themes:
 def evidence_by_label(head: NearestHead, sample: Encoded, labels: Sequence[str]) -> list[list[int]]:
     """For each label, its evidence clauses as rows of `sample.vectors`."""
     found: list[list[int]] = [[] for _ in labels]
-    first_row = 0
+    first_row, commonplace = 0, _commonplace_for(sample)
     for part, scores in sample.scored(head):
         targets = build_targets(part.examples, labels, part.vectors.device)
+        avoided = label_matrix(commonplace[first_row : first_row + len(part.vectors)], labels)
+        penalty = LAST_RESORT * torch.from_numpy(avoided).to(scores.clauses)
+        scores = replace(scores, clauses=scores.clauses - penalty)
         clauses, columns = evidence_clauses(scores, targets, part.layout)
         for clause, column in zip(clauses.tolist(), columns.tolist(), strict=True):
             found[column].append(first_row + clause)
         first_row += len(part.vectors)
     return found
+
+
+def _commonplace_for(sample: Encoded) -> list[list[str]]:
+    """By row, the gold labels that its text mostly occurs without.
+
+    Read in context, even "By the way," can score highest, but it would make a useless exemplar.
+    """
+    keys = [plain_clause(clause_text(sample, row)) for row in range(len(sample.places))]
+    gold = [example.labels for example, _ in sample.places]
+    in_all = Counter(keys)
+    together = Counter((key, label) for key, own in zip(keys, gold, strict=True) for label in own)
+    return [
+        [label for label in own if 2 * together[key, label] < in_all[key]]
+        for key, own in zip(keys, gold, strict=True)
+    ]
 
 
 @torch.no_grad()
