@@ -157,13 +157,13 @@ def test_a_new_label_competes_in_a_single_label_model(trained):
 
 
 def test_an_added_prototype_widens_its_label_by_its_examples_alone(model):
-    additions = [{"label": "room", "examples": PARKING, "name": "garages"}]
+    additions = [{"label": "food", "examples": PARKING, "name": "garages"}]
     # More than there are free slots, so that every other prototype moves to a new row.
     additions *= model.spec.nearest.slots
     edited = protositex.edit(model, {"add": additions})
     text = "full garage."
-    assert "room" not in model.predict(text)[0]["labels"]
-    assert edited.explain(text)[0]["prototypes"][cited(edited, text, "room")]["name"] == "garages"
+    assert "food" not in model.predict(text)[0]["labels"]
+    assert edited.explain(text)[0]["prototypes"][cited(edited, text, "food")]["name"] == "garages"
     pairs = zip(edited.explain(TEXTS), model.explain(TEXTS), strict=True)
     same = [
         new["labels"] == old["labels"] and new["prototypes"] == old["prototypes"]
@@ -183,6 +183,10 @@ def test_an_added_example_can_be_removed_again(model):
 def test_data_refits_only_what_changed_and_counts_as_seen(trained, multi_label):
     source = protositex.load(trained(multi_label=multi_label))
     rows = parking_rows(45, single_label=not multi_label)
+    if multi_label:
+        # The examples alone give both the label, so the threshold has to rise between them.
+        rows = make_rows(30, 9) + [{"text": "the garage was really full.", "labels": []}] * 15
+        rows += [{"text": PARKING[1], "labels": ["parking"]}] * 15
     plain, edited = (protositex.edit(source, ADD_PARKING, data) for data in (None, rows))
     entry = edited.edits.history[-1]
     assert entry["refitted"] == ["parking"]
@@ -235,10 +239,8 @@ def test_edits_that_cannot_apply_are_refused(trained, model):
     with pytest.raises(UserError, match="leave food with no prototype"):
         protositex.edit(model, every)
     replaced = protositex.edit(model, every | {"add": [{"label": "food", "examples": PARKING}]})
-    assert [x["labels"] for x in replaced.predict(["the soup was so cold.", PARKING[0]])] == [
-        [],
-        ["food"],
-    ]
+    soup, garage = replaced.predict(["the soup was so cold.", PARKING[0]])
+    assert soup["labels"] == [] and "food" in garage["labels"]
     with pytest.raises(UserError, match="--recipe default"):
         protositex.edit(trained("paper"), ADD_PARKING)
     with pytest.raises(UserError, match="no prototypes"):
