@@ -23,7 +23,7 @@ from protositex.model.spec import ModelSpec
 from protositex.training.grounding import ground_prototypes
 from protositex.training.scarce_labels import boost_scarce
 
-# Of thousands of labels, all but a document's likeliest are too far from it to bear on a refit.
+# With more labels than this, a refit reads a weighted sample of each document's.
 LABELS_REFITTED_PER_DOCUMENT = 160
 
 
@@ -89,17 +89,18 @@ def refit_gain_and_offset(
     """
     gold = label_matrix([example.labels for example in sample.examples], labels)
     counts, parts, first = gold.sum(0), [], 0
+    generator = np.random.default_rng(0)
     for part, scores in sample.scored(head):
         assert scores.similarity is not None
         owner, count = part.layout.document_of_clause, part.layout.document_count
         rows, first = slice(first, first + count), first + count
         halfway = (gold[rows] + probabilities(earlier_logits[rows], head.exclusive)) / 2
         now = probabilities(document_logits(part, scores), head.exclusive)
-        kept = _likeliest(halfway + now + gold[rows])
+        kept, stands_for = _sampled(halfway + now, gold[rows], generator)
         pooled = pool(scores.similarity, owner, count, head.pooling).double().cpu().numpy()
-        matrices = pooled, *boost_scarce(gold[rows], halfway, counts, head.exclusive)
+        matrices = pooled, stands_for, *boost_scarce(gold[rows], halfway, counts, head.exclusive)
         parts.append([kept, *(np.take_along_axis(matrix, kept, 1) for matrix in matrices)])
-    columns, similarity, targets, weights = (
+    columns, similarity, stands_for, targets, weights = (
         torch.from_numpy(np.concatenate(own)) for own in zip(*parts, strict=True)
     )
 
@@ -109,6 +110,11 @@ def refit_gain_and_offset(
         targets, weights = _weighted_up(
             targets, weights, fitted.label_weights[columns], head.exclusive
         )
+    # A label that was drawn also counts for those that were not.
+    if head.exclusive:
+        targets, shifts = targets * stands_for, stands_for.log()
+    else:
+        weights, shifts = weights * stands_for, torch.zeros(())
     start = fitted.log_gain.detach().clone(), fitted.offset.detach().clone()
     optimizer = torch.optim.LBFGS(
         [fitted.log_gain, fitted.offset], max_iter=100, line_search_fn="strong_wolfe"
@@ -120,7 +126,7 @@ def refit_gain_and_offset(
             own.index_select(0, columns.flatten()).view_as(columns)
             for own in (fitted.log_gain.exp(), fitted.offset)
         )
-        logits = gains * (similarity - NEUTRAL_COSINE) + offsets
+        logits = gains * (similarity - NEUTRAL_COSINE) + offsets + shifts
         fit = row_losses(logits, targets, weights, head.exclusive).sum()
         drift = (fitted.log_gain - start[0]).square().sum()
         drift = drift + 0.01 * (fitted.offset - start[1]).square().sum()
@@ -144,7 +150,19 @@ def _weighted_up(
     return targets * factors / totals, weights * totals
 
 
-def _likeliest(chances: np.ndarray) -> np.ndarray:
-    """For each row, the columns that are refitted, in their order."""
-    count = min(LABELS_REFITTED_PER_DOCUMENT, chances.shape[1])
-    return np.sort(np.argpartition(-chances, count - 1)[:, :count])
+def _sampled(
+    chances: np.ndarray, gold: np.ndarray, generator: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Priority sampling: each row's drawn columns, and for how many labels each cell would stand.
+
+    The likeliest labels alone would not do. One that is never a near miss would be fitted on its
+    own documents only, and then outscore all others.
+    """
+    count = LABELS_REFITTED_PER_DOCUMENT
+    if chances.shape[1] <= count:
+        return np.indices(chances.shape)[1], np.ones(chances.shape)
+    sizes = np.where(gold, 1e9, chances + chances.mean(1, keepdims=True) + 1e-12)
+    priorities = sizes / (1 - generator.random(chances.shape))
+    order = np.argpartition(-priorities, count)
+    bar = np.take_along_axis(priorities, order[:, count, None], 1)
+    return order[:, :count], np.maximum(bar / sizes, 1)
