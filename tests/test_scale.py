@@ -1,5 +1,6 @@
 """Streaming, the limits, and the properties that hold however documents are grouped."""
 
+import copy
 import gc
 from itertools import count, islice
 from types import SimpleNamespace
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlflow.exceptions import MlflowException
@@ -18,6 +20,10 @@ from protositex import Document, UserError
 from protositex.data.limits import MOST_CHARACTERS, MOST_LABELS
 from protositex.data.seen import text_keys
 from protositex.data.splits import draw_validation
+from protositex.data.tokenise import Example
+from protositex.model.encoded import Encoded
+from protositex.model.nearest_head import NearestHead, NearestOptions
+from protositex.training import finishing
 from protositex_cli.main import main
 from tracking.served_model import FITTED, ServedClassifier
 
@@ -129,6 +135,29 @@ def test_validation_is_drawn_from_each_of_thousands_of_labels():
     documents = [Document(number, "", (str(number % 6000),)) for number in range(60_000)]
     drawn = draw_validation(documents, seed=0).nonzero()[0]
     assert sorted(drawn % 6000) == list(range(6000))
+
+
+@pytest.mark.parametrize("multi_label", [True, False])
+def test_a_refit_on_sampled_labels_is_as_accurate_as_one_on_all(monkeypatch, multi_label):
+    """With a weak head, some of whose labels are near every document and others near none."""
+    torch.manual_seed(0)
+    labels, gold = [str(number) for number in range(200)], torch.arange(2000) % 200
+    centres = torch.randn(200, 32) + 2 * torch.rand(200, 1)
+    examples = [Example("", "", [labels[own]], False, [0], [1], [0], [[]]) for own in gold]
+    sample = Encoded(examples, centres[gold] + 1.5 * torch.randn(2000, 32) + 1)
+    head = NearestHead(32, 200, multi_label, 0, NearestOptions(1, 32, 8.0))
+    head.projection = torch.nn.Identity()
+    head.offset.data -= 5
+    head.prototypes.data = (centres + 2 * torch.randn(200, 32))[:, None]
+    earlier = sample.logits(head)
+    head.prototypes.data = centres[:, None]
+
+    def accuracy(count):
+        monkeypatch.setattr(finishing, "LABELS_REFITTED_PER_DOCUMENT", count)
+        finishing.refit_gain_and_offset(own := copy.deepcopy(head), sample, earlier, labels)
+        return (sample.logits(own).argmax(1) == gold.numpy()).mean()
+
+    assert accuracy(16) > accuracy(200) - 0.03 > 0.6
 
 
 def test_the_gallery_never_takes_a_trained_row_for_validation(tmp_path, monkeypatch):
