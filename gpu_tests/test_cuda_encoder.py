@@ -10,6 +10,7 @@ from protositex import read_documents
 from protositex.data.batches import pack_tokens
 from protositex.data.tokenise import Segmenting, Tokeniser
 from protositex.model import encoder as encoder_module
+from protositex.model.attention import SHORT_VARIABLE
 from protositex.model.encoder import PACKABLE, autocast, encode
 from protositex.model.layers import usual_parts
 from protositex.model.pretrained import load_encoder
@@ -21,6 +22,11 @@ from protositex.training.optimizers import adamw, set_rate
 GPU = torch.device("cuda", 0)
 # Large weights make attention sharp, so that a leak between contexts would show.
 SHARP = {"initializer_range": 0.2}
+
+
+@pytest.fixture(autouse=True, params=["0", "1"])
+def short_attention(request, monkeypatch):
+    monkeypatch.setenv(SHORT_VARIABLE, request.param)
 
 
 def make_examples(count, seed=0):

@@ -1,5 +1,6 @@
 """Attention over a packed row, in which no context sees its neighbours."""
 
+import os
 from dataclasses import dataclass
 from functools import cache
 
@@ -16,6 +17,8 @@ TILE = 128
 MOST_IN_TILE = 16
 # Added to the product of a query and a key from different contexts.
 APART = -(2.0**15)
+# The two paths for short contexts have not yet run on a GPU, so they must be asked for.
+SHORT_VARIABLE = "PROTOSITEX_SHORT_ATTENTION"
 
 
 @dataclass(frozen=True)
@@ -80,7 +83,7 @@ def context_starts(lengths: list[int]) -> np.ndarray:
 def make_packing(lengths: list[int], device: torch.device, flash: bool) -> Packing:
     if not flash:
         return make_buckets(lengths, device)
-    are_short = sum(lengths) < len(lengths) * TILE / 3
+    are_short = os.environ.get(SHORT_VARIABLE) == "1" and sum(lengths) < len(lengths) * TILE / 3
     if are_short and torch.is_grad_enabled():
         return share_tiles(lengths, device)
     return Offsets(to_device(context_starts(lengths), device), lengths[-1], small_tiles=are_short)
