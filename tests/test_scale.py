@@ -23,7 +23,7 @@ from protositex.data.splits import draw_validation
 from protositex.data.tokenise import Example
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead, NearestOptions
-from protositex.training import finishing
+from protositex.training import rescaling
 from protositex_cli.main import main
 from tracking.served_model import FITTED, ServedClassifier
 
@@ -153,8 +153,8 @@ def test_a_refit_on_sampled_labels_is_as_accurate_as_one_on_all(monkeypatch, mul
     head.prototypes.data = centres[:, None]
 
     def accuracy(count):
-        monkeypatch.setattr(finishing, "LABELS_REFITTED_PER_DOCUMENT", count)
-        finishing.refit_gain_and_offset(own := copy.deepcopy(head), sample, earlier, labels)
+        monkeypatch.setattr(rescaling, "LABELS_REFITTED_PER_DOCUMENT", count)
+        rescaling.refit_gain_and_offset(own := copy.deepcopy(head), sample, earlier, labels)
         return (sample.logits(own).argmax(1) == gold.numpy()).mean()
 
     assert accuracy(16) > accuracy(200) - 0.03 > 0.6

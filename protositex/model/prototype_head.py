@@ -62,7 +62,7 @@ class PrototypeHead(Head):
         super()._load_from_state_dict(state_dict, prefix, *rest)
 
     def _apply(self, *arguments: Any, **options: Any) -> Any:
-        super()._apply(*arguments, **options)
+        super()._apply(*arguments, **options)  # type: ignore[no-untyped-call]
         # Every step asks, and on a GPU each asking would wait for the device.
         self.seeded = self.seeded.cpu()
         return self

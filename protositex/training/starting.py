@@ -8,9 +8,9 @@ from protositex.model.attention_head import AttentionHead
 from protositex.model.nearest_head import NearestHead
 from protositex.model.prototype_head import PrototypeHead
 from protositex.training.aiming import aim_by_regression, name_directions
-from protositex.training.finishing import refit_gain_and_offset
 from protositex.training.learner import Learner
 from protositex.training.passes import encode_together
+from protositex.training.rescaling import refit_gain_and_offset
 from protositex.training.scarce_labels import aim_prototypes
 from protositex.training.seeding import Themes, seed_by_theme, seed_shared
 
