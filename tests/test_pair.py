@@ -27,7 +27,8 @@ from protositex.pair.wording import read_descriptions, readable
 
 # The tiny tokenizer does not know the labels' names.
 WORDS = {"food": "soup bread coffee", "room": "bed shower", "staff": "waiter"}
-PAIR = {"recipe": "pair", "descriptions": WORDS}
+# Under a heavier link loss, a tiny random encoder takes longer to learn the labels.
+PAIR = {"recipe": "pair", "descriptions": WORDS, "link_weight": 0.5}
 ROWS = make_rows(120, 0, single_label=True)
 HELD_OUT = make_rows(30, 1, single_label=True)
 TEXTS = [row["text"] for row in HELD_OUT]
@@ -160,6 +161,8 @@ def test_micro_batches_and_resuming_do_not_change_the_model(encoder, tmp_path, w
         protositex.train(rows, tmp_path / "parts", report=interrupt_at(9), **settings)
     protositex.train(rows, tmp_path / "parts", **settings)
     weights = [model_weights(tmp_path / name) for name in ("whole", "parts")]
+    # A softmax ignores the keys' bias, so only rounding moves it.
+    weights = [{k: v for k, v in own.items() if "key.bias" not in k} for own in weights]
     assert largest_difference(*weights) < 1e-5
 
 
