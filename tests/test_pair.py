@@ -161,8 +161,9 @@ def test_micro_batches_and_resuming_do_not_change_the_model(encoder, tmp_path, w
         protositex.train(rows, tmp_path / "parts", report=interrupt_at(9), **settings)
     protositex.train(rows, tmp_path / "parts", **settings)
     weights = [model_weights(tmp_path / name) for name in ("whole", "parts")]
-    # A softmax ignores the keys' bias, so only rounding moves it.
-    weights = [{k: v for k, v in own.items() if "key.bias" not in k} for own in weights]
+    # A softmax ignores these biases, so only rounding moves them.
+    idle = ("key.bias", "matcher.3.bias") if way == "hard" else "key.bias"
+    weights = [{k: v for k, v in own.items() if not k.endswith(idle)} for own in weights]
     assert largest_difference(*weights) < 1e-5
 
 
