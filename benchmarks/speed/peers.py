@@ -52,7 +52,12 @@ def trainer(task: Task, tuned: bool, compiled: bool = False) -> Iterator[Figure]
         # The first step may run beside other contenders, and must leave them memory.
         if next(is_first, False):
             batch = batch[: FIRST_BATCH_TOKENS // max(len(row["input_ids"]) for row in batch)]
-        return pad(batch)
+        padded = pad(batch)
+        # A batch with no padding gets no mask, and the layers would be compiled again for that.
+        if compiled and padded["attention_mask"].all():
+            length = padded["input_ids"].shape[1] + 8
+            return DataCollatorWithPadding(tokenizer, "max_length", length)(batch)
+        return padded
 
     timer = StepTimer(task)
 
