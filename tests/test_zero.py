@@ -69,7 +69,8 @@ def runs(tmp_path_factory, encoder, data):
         "mpnet": make_encoder(folder / "mpnet", "mpnet"),
         "three": str(write_jsonl(folder / "three.jsonl", make_rows(3, 0))),
     }
-    common = {"data": str(data), "encoder": encoder, "steps": 20, **EXACT}
+    # Checkpoints then come at steps 8 and 12, on which the driver counts.
+    common = {"data": str(data), "encoder": encoder, "steps": 20, "warm_up": 0.2, **EXACT}
     settings, jobs = {}, {}
     for name, (model, sharing) in (CASES | PAIR_CASES | BF16_CASES).items():
         settings[name] = common | {key: paths.get(value, value) for key, value in model.items()}
