@@ -78,7 +78,7 @@ PHASES: dict[str, Callable[[Run], bool]] = {
     "stepping": _is_stepping,
     "writing a checkpoint": lambda run: _is_stepping(run) and run.has("out/.*scratch*/*/shard"),
     "finishing": lambda run: "Finishing the best" in run.printed(),
-    "saving the model": lambda run: run.has("out/.model.partial") or run.has("out/model"),
+    "saving the model": lambda run: run.has("out/.model.*.partial") or run.has("out/model"),
     "recording the model": lambda run: run.has("out/model"),
 }
 FOLLOWED_BY = {

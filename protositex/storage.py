@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from protositex.shortages import room_for
 def whole_path(path: Path) -> Iterator[Path]:
     """Yields the path of a file to write, which takes the place of `path` once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = _partial(path)
     try:
         with room_for(path):
             yield partial
@@ -36,9 +36,8 @@ def whole_file(path: Path) -> Iterator[TextIO]:
 @contextmanager
 def whole_folder(path: Path) -> Iterator[Path]:
     """Yields a folder to fill. What is at `path` stays until the new folder is complete."""
-    partial = path.with_name(f".{path.name}.partial")
+    partial = _partial(path)
     replaced = path.with_name(f".{path.name}.replaced")
-    remove_folder(partial)
     try:
         with room_for(path):
             partial.mkdir(parents=True)
@@ -50,6 +49,11 @@ def whole_folder(path: Path) -> Iterator[Path]:
         remove_folder(replaced)
     finally:
         remove_folder(partial)
+
+
+def _partial(path: Path) -> Path:
+    """A name of its own for each writer, so that two at once cannot mix their files."""
+    return path.with_name(f".{path.name}.{secrets.randbelow(10**12)}.partial")
 
 
 def data_folder() -> Path:

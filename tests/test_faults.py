@@ -12,7 +12,7 @@ from support import BRIEF, largest_difference, make_rows, model_weights, prepare
 import protositex
 from protositex import UserError
 from protositex.errors import Outage
-from protositex.storage import whole_file
+from protositex.storage import whole_file, whole_folder
 from protositex.training import faults
 from protositex.training.events import Notice, Stepped
 from protositex.training.learner import Learner
@@ -165,3 +165,12 @@ def test_a_run_waits_for_a_store_that_goes_away(
         s3.download(f"{s3_folder}/model", tmp_path / "model")
     assert steps == [*range(1, 13), *range(9, 21)]
     assert largest_difference(unbroken, model_weights(tmp_path)) == 0
+
+
+def test_two_writers_of_one_folder_do_not_mix_their_files(tmp_path):
+    with whole_folder(tmp_path / "model") as first:
+        (first / "weights").write_text("first")
+        with whole_folder(tmp_path / "model") as second:
+            (second / "other").write_text("second")
+        (first / "description").write_text("first")
+    assert {path.name for path in tmp_path.rglob("*")} == {"model", "weights", "description"}

@@ -20,7 +20,7 @@ from platformdirs import user_cache_path
 from protositex.errors import UserError
 from protositex.places import LOCK, Place
 from protositex.shortages import room_for
-from protositex.storage import whole_folder
+from protositex.storage import remove_folder, whole_folder
 from tracking import s3
 
 logger = logging.getLogger(__name__)
@@ -62,6 +62,8 @@ class S3Place(Place):
         # The workers of one node download it once between them.
         with FileLock(folder.with_suffix(".lock")):
             if not folder.exists():
+                for cut_short in folder.parent.glob(f".{folder.name}.*"):
+                    remove_folder(cut_short)
                 with whole_folder(folder) as partial:
                     s3.download(self.uri, partial)
         return folder
