@@ -70,6 +70,22 @@ TABLES = {
 }
 
 
+def test_excels_tab_delimited_text_is_read_when_it_is_named(read):
+    assert read(TABLES["tabs"], "a.txt") == CLEAN
+
+
+def test_a_row_that_an_unquoted_line_break_may_have_parted_is_named(read, caplog):
+    read('id,text,note\na,fine\nb,good,x\nc,"two\nlines",y\n', reader=read_texts)
+    assert not caplog.text
+    read("id,text,note\na,fine,x\nb,good\nand more,y\n", reader=read_texts)
+    assert "line 3: this row and the next may be one" in caplog.text
+
+
+def test_ratings_with_a_decimal_comma_are_not_split_unasked(read):
+    with pytest.raises(UserError, match="'4,5' in column 'labels' could be one label or several"):
+        read("text;labels\nfine;4,5\nfair;3,5\npoor;1\n")
+
+
 @pytest.mark.parametrize("variant", TABLES)
 def test_a_table_gives_the_clean_files_documents(read, variant):
     assert read(TABLES[variant]) == CLEAN

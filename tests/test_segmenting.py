@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from support import make_rows, make_tokenizer
 
 from protositex import Document, Span, read_documents
+from protositex.data import segment
 from protositex.data.corpus import Corpus, write_corpus
 from protositex.data.segment import Clause, halve, has_content, split_clauses, split_texts
 from protositex.data.tokenise import NO_CLAUSE, Segmenting, Tokeniser, plain_tokens
@@ -169,3 +170,17 @@ def test_a_clause_takes_the_labels_of_the_spans_that_overlap_it():
 
 def test_special_tokens_in_a_text_stay_text():
     assert tokenised("the </s> bed <pad>").token_ids[1:-1].count(2) == 0
+
+
+@pytest.mark.parametrize("piece", ["房间很好。", "no end in sight ", "Rooms...[12 34 ", "Fine. "])
+def test_the_splitter_reads_a_long_text_in_bounded_blocks_and_at_most_twice(piece, monkeypatch):
+    sizes, split = [], segment.sentencex.get_sentence_boundaries
+
+    def counted(language, block):
+        sizes.append(len(block))
+        return split(language, block)
+
+    monkeypatch.setattr(segment.sentencex, "get_sentence_boundaries", counted)
+    text = piece * (50_000 // len(piece))
+    segment.split_clauses(text)
+    assert max(sizes) <= segment.BLOCK and len(text) <= sum(sizes) <= 2 * len(text)

@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xls")
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", *WORKBOOKS)
+# As Excel saves it. In a folder, such a file is more likely to hold notes.
+TAB_DELIMITED = ".txt"
 SPLIT_NAMES = {
     "train": ("train",),
     "validation": ("validation", "valid", "val", "dev"),
@@ -56,7 +58,7 @@ def files_to_read(path: Path) -> list[Path]:
 
 def one_set(files: list[Path], place: str) -> list[Path]:
     """Those of a folder's data files that are read as one."""
-    if not files or format_of(files[0]) not in SUFFIXES:
+    if not files or format_of(files[0]) not in (*SUFFIXES, TAB_DELIMITED):
         raise UserError(f"{place} holds no data that can be read. Use {', '.join(SUFFIXES)} files.")
     if len({split_of(file) for file in files} - {None}) > 1:
         raise UserError(f"{place} holds several splits. Name the file of one of them.")
@@ -85,7 +87,7 @@ def open_table(path: Path, columns: Columns) -> Iterator[Table]:
         yield _read_parquet(path)
     else:
         with _open_text(path, columns.encoding) as file:
-            if suffix in (".csv", ".tsv"):
+            if suffix in (".csv", ".tsv", TAB_DELIMITED):
                 yield read_delimited(str(path), file, columns)
             else:
                 yield Table({}, _read_json(str(path), file, columns))

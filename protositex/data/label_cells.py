@@ -20,6 +20,7 @@ Labels = tuple[str, ...]
 SEPARATORS = re.compile("[,;|\n，；]")
 WRITTEN_OUT = re.compile(r"""\s*(\[|[({]\s*['"])""")
 WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+DECIMAL_COMMA = re.compile(r"\s*-?[0-9]+,[0-9]+\s*")
 QUOTED = re.compile(r"""(['"])([^'"]*)\1""")
 FLAG_VALUES = dict.fromkeys(["0", "0.0", "false", "no", "n"], False) | dict.fromkeys(
     ["1", "1.0", "true", "yes", "y", "x", "✓", "✔"], True
@@ -78,6 +79,7 @@ class LabelCells:
             else:
                 column = self._split[cells[0]][1]
                 expected = name_key(column) == "labels" and (mark != "," or len(used) == 1)
+                expected = expected and not all(map(DECIMAL_COMMA.fullmatch, cells))
                 trusted = expected or 2 * len(proven) > len(cells)
                 doubtful = [] if trusted else [cell for cell in cells if cell not in proven]
             if doubtful:

@@ -1,6 +1,7 @@
 """Finds the table in a grid of cells as people save it, and reads CSV and TSV files."""
 
 import csv
+import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -16,6 +17,8 @@ from protositex.data.documents import (
 )
 from protositex.errors import UserError
 
+logger = logging.getLogger(__name__)
+
 Cells = list[Any]
 
 ROWS_SEARCHED = 50
@@ -28,6 +31,7 @@ HOW_TO_QUOTE = (
     'Put "quotes" around a cell that holds a separator or a quote, and double its quotes; '
     "or pass --no-quoting if the file's quotes are just text."
 )
+BROKEN = 'They are read as two; put "quotes" around a cell that holds a line break.'
 
 
 class Table(NamedTuple):
@@ -101,7 +105,13 @@ def _named_rows(
     width, lone = len(names), len(filled(header)) == 1
     last = max(position for position, cell in enumerate(header) if not is_blank(cell))
     empty: list[PlacedRow] = []
+    # The line and the width of the last row that stopped short of the last named column.
+    short, warned = None, False
     for number, cells in grid:
+        if short and filled(cells) and short[1] + len(cells) == width + 1 and not warned:
+            warned = True
+            logger.warning("%s %d: this row and the next may be one. %s", place, short[0], BROKEN)
+        short = (number, len(cells)) if len(cells) <= last and filled(cells) else None
         if len(cells) != width:
             if len(cells) > width and filled(cells[last + 1 :]):
                 raise UserError(
