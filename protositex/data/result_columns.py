@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 
 Record = Mapping[str, Any]
 
-TYPES = {"decision": pa.int8(), "score": pa.float64(), "shortfall": pa.float64()}
+LINK_RULES = ("magnitude", "concentration")
+TYPES = {
+    **dict.fromkeys(["decision", *LINK_RULES], pa.int8()),
+    **dict.fromkeys(["score", "shortfall"], pa.float64()),
+}
 
 
 class ResultColumns:
@@ -24,8 +28,8 @@ class ResultColumns:
         self.single_label = not classifier.spec.multi_label
         self.ranks = top_k and min(top_k, len(self.labels))
         themed = ["theme", *["exemplar"] * exemplars] if classifier.prototypes else []
-        self.reasons = ["links"] if classifier.spec.pair else ["clause", *themed]
-        self.of_rival = self.reasons if classifier.spec.pair else ["shortfall", *self.reasons]
+        self.has_links = classifier.spec.pair is not None
+        self.reasons = ["links"] if self.has_links else ["clause", *themed]
 
     def header(self, taken: Collection[str]) -> dict[str, pa.DataType]:
         """No column of the input is replaced, even by a later model's results."""
@@ -39,8 +43,11 @@ class ResultColumns:
             ]
         else:
             columns += [(label, field) for label in self.labels for field in own]
-        if self.versus:
-            columns += [("versus", field) for field in self.of_rival]
+        if self.has_links:
+            columns += [("versus", "label"), ("versus", "links")]
+            columns += [("reproduced_by", rule) for rule in LINK_RULES]
+        elif self.versus:
+            columns += [("versus", field) for field in ["shortfall", *self.reasons]]
         names = [f"{owner}_{field}" for owner, field in columns]
         endings = chain([""], (f"_{number}" for number in count(2)))
         ending = next(e for e in endings if not any(name + e in taken for name in names))
@@ -68,16 +75,15 @@ class ResultColumns:
             cells += [cell for label in best for cell in (label, *own(label))]
         else:
             cells += [cell for label in self.labels for cell in own(label)]
-        if self.versus and "links" in record:
-            cells += self._reasons(record, self.versus)
+        if self.has_links:
+            cells += _against_rival(record)
         elif self.versus:
             cells += [record["versus"]["shortfall"], *self._of(record, record["versus"]["closest"])]
         return cells
 
     def _reasons(self, record: Record, label: str) -> list[Any]:
-        if "links" in record:
-            linked = any(entry["label"] == label for entry in record["links"])
-            return [link_summary(record, label) if linked else None]
+        if self.has_links:
+            return [link_summary(record, label)]
         entry = next(entry for entry in record["evidence"] if entry["label"] == label)
         return self._of(record, entry["clauses"][0])
 
@@ -90,3 +96,14 @@ class ResultColumns:
             found["theme"] = cited["name"] or clause["prototype"]
             found["exemplar"] = next((one["text"] for one in cited["exemplars"]), None)
         return [found.get(field) for field in self.reasons]
+
+
+def _against_rival(record: Record) -> list[Any]:
+    """A rule reproduces the choice if it prefers every predicted label to the rival."""
+    answers = record["reproduced"]
+    rival = next((x["label"] for x in record["links"] if x["label"] not in record["labels"]), None)
+    return [
+        rival,
+        rival and link_summary(record, rival),
+        *(int(all(one[rule] for one in answers)) if answers else None for rule in LINK_RULES),
+    ]
