@@ -1,6 +1,6 @@
 """Measures two edits on roast-hotels: disabling a planted shortcut, and adding a label.
 
-    python benchmarks/edits.py roast-hotels --out runs/edits
+    python -m benchmarks.edits roast-hotels --out runs/edits
 
 Each experiment trains a model into `--out`, unless it is there already.
 """
@@ -9,7 +9,7 @@ import argparse
 import copy
 import random
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 import protositex
+from benchmarks.command import exit_after
 from protositex import Classifier, Columns, Document, Span
 from protositex.data.splits import Splits, read_splits
 from protositex.editing.request import Addition
@@ -131,7 +132,7 @@ def added_label(splits: Splits, documents: list[Document], out: Path) -> None:
     print(f"The other labels' scores moved by at most {moved:.1e}")
 
 
-def main() -> None:
+def main(argv: Sequence[str]) -> None:
     experiments: dict[str, Callable[..., None]] = {
         "shortcut": planted_shortcut,
         "shortcut-no-spans": partial(planted_shortcut, spans=False),
@@ -142,7 +143,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, required=True, help="a folder for the models")
     parser.add_argument("--split", choices=["validation", "test"], default="test")
     parser.add_argument("--only", choices=experiments)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(argv)
     splits = read_splits(arguments.data, Columns(), seed=0)
     for name in [arguments.only] if arguments.only else experiments:
         print(f"{name}:")
@@ -150,4 +151,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    exit_after(main)

@@ -7,7 +7,8 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from protositex.errors import UserError
-from protositex.training.config import RECIPES, make_config
+from protositex.training.config import RECIPES
+from protositex.training.settings import make_config
 
 BASELINE = "baseline"
 

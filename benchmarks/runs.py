@@ -18,10 +18,11 @@ from protositex.evaluation.evaluate import evaluate
 from protositex.evaluation.names import flat
 from protositex.places import DiskPlace
 from protositex.storage import read_json, write_json
-from protositex.training.config import Config, make_config
+from protositex.training.config import Config
 from protositex.training.events import Evaluated, Event, Stepped
 from protositex.training.prepare import FREE_ON_RESUME
 from protositex.training.run_folder import RunFolder
+from protositex.training.settings import make_config
 
 ORIGIN = "origin.json"
 HISTORY = "history.jsonl"

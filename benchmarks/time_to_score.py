@@ -9,8 +9,8 @@ from benchmarks.command import exit_after, make_parser, markdown, percent, publi
 from benchmarks.sets import read_set, without_spans
 from protositex import UserError, train
 from protositex.data.splits import Splits
-from protositex.training.config import read_settings
 from protositex.training.events import Evaluated, Event, Stepped
+from protositex.training.settings import read_settings
 
 # Seconds since the first step, the step, and macro-F1.
 Point = tuple[float, int, float]

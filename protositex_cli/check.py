@@ -4,7 +4,9 @@ import argparse
 from typing import TYPE_CHECKING
 
 from protositex.data.documents import Columns, Document
+from protositex.pair.wording import choose_wordings
 from protositex.training.config import Config
+from protositex.training.objective import check_measurable
 from protositex_cli import options, train
 from tracking.locations import local_path
 
@@ -15,7 +17,7 @@ MOST_LABELS_SHOWN = 200
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "It fails if training would. `train` and `tune` make the same checks."
+    parser.epilog = "`train` and `tune` make the same checks, and then those that need the encoder."
     parser.add_argument(
         "data", metavar="DATA", help="a file, or a folder of train, validation and test"
     )
@@ -35,6 +37,8 @@ def run(arguments: argparse.Namespace) -> None:
         checked = read_checked(find_splits(local_path(arguments.data)), config)
         splits = make_splits(checked, config.seed)
         labels, multi_label = choose_labels(config.task, splits.train)
+    check_measurable(config, splits.validation)
+    choose_wordings(labels, config.descriptions)
     facts = [_facts(documents) for documents in checked.documents.values()]
     rows = [[name, *(f"{own[name]:,}" for own in facts)] for name in facts[0]]
     console.print(text_table(["", *checked.documents], rows, numbers=True), "")

@@ -14,7 +14,7 @@ import yaml
 from protositex.environment import remote_code_is_trusted
 from protositex.errors import UserError
 from protositex.places import Place
-from protositex.training.config import read_settings
+from protositex.training.settings import read_settings
 from protositex_cli import batch, main, train
 from ray_jobs import staging
 from ray_jobs.preflight import Needs

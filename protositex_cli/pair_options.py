@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from protositex.errors import UserError
 from protositex.pair.wording import read_descriptions
+from tracking.locations import local_path
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier
@@ -30,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     """These flags with their file read, so that they can be sent to another machine."""
-    descriptions = read_descriptions(arguments.descriptions or {})
+    given = arguments.descriptions or {}
+    descriptions = read_descriptions(local_path(given) if isinstance(given, str) else given)
     descriptions |= read_descriptions(
         dict(x.partition("=")[::2] for x in arguments.add_label or [])
     )

@@ -6,11 +6,12 @@ from dataclasses import replace
 from rich.table import Table
 
 from protositex.errors import UserError
-from protositex.training.config import Config, make_config
+from protositex.training.config import Config
 from protositex.training.events import Evaluated, Event, Notice, Stepped
 from protositex.training.job import Job
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent
+from protositex.training.settings import make_config
 from protositex.tuning.results import write_results, written
 from protositex.tuning.search import Search
 from protositex.tuning.space import Configure, Space, first_points, loss_weights, read_space

@@ -4,7 +4,8 @@ import argparse
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from protositex.training.config import Config, make_config
+from protositex.training.config import Config
+from protositex.training.settings import make_config
 from protositex_cli import options
 from tracking.locations import local_path
 
@@ -38,7 +39,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def configure(arguments: argparse.Namespace) -> Callable[[Mapping[str, Any]], Config]:
     """Gives the config of these arguments with some settings changed."""
     file = local_path(arguments.config) if arguments.config else None
-    return lambda changes: make_config({**options.given_fields(arguments, Config), **changes}, file)
+    given = options.given_fields(arguments, Config)
+    if "descriptions" in given:
+        given["descriptions"] = local_path(given["descriptions"])
+    return lambda changes: make_config({**given, **changes}, file)
 
 
 def run(arguments: argparse.Namespace) -> None:

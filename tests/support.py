@@ -18,9 +18,9 @@ from transformers import AutoConfig, AutoModel, PreTrainedTokenizerFast
 from protositex.data.splits import read_splits
 from protositex.places import DiskPlace, Place
 from protositex.training.choices import local_hardware
-from protositex.training.config import make_config
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
+from protositex.training.settings import make_config
 from protositex_cli.main import main
 
 ROOT = Path(__file__).parent.parent

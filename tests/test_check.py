@@ -9,6 +9,7 @@ from test_commands import run_without
 
 import protositex
 from protositex import UserError
+from protositex.training.settings import make_config
 
 
 def rows(label, count, **fields):
@@ -108,3 +109,28 @@ def test_the_check_needs_no_model_no_other_reader_and_no_unicode_terminal(tmp_pa
     absent = ["torch", "transformers", "ray", "mlflow", "pandas", "python_calamine", "xlsxwriter"]
     shown = run_without(absent, "check", folder_of(tmp_path, train=rows("é", 1) + rows("a", 1)))
     assert "\\xe9" in shown and "Ready: single-label" in shown
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ("objective: pointing", "no validation row has any"),
+        ("recipe: pair\ndescriptions: {fod: soup}", "'fod' has a description"),
+        ("batch-size: 8\nbatch_size: 64", "'batch_size' is there twice"),
+    ],
+)
+def test_settings_that_training_would_refuse_are_refused(tmp_path, capsys, settings, message):
+    data = write_jsonl(tmp_path / "rows.jsonl", rows("food", 20) + rows("staff", 20))
+    (config := tmp_path / "config.yaml").write_text(settings)
+    assert call("check", data, "--config", config) == 1
+    assert message in " ".join(capsys.readouterr().err.split())
+
+
+def test_a_setting_that_is_text_stays_text_whatever_yaml_would_make_of_it(tmp_path):
+    file = tmp_path / "config.yaml"
+    file.write_text(
+        "language: no\nsheet: 2024\nlabel_column:\nrecipe: pair\ndescriptions: {1: one}"
+    )
+    config = make_config({}, file)
+    assert (config.language, config.sheet, config.label_column) == ("no", "2024", None)
+    assert config.descriptions == {"1": "one"}

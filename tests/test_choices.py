@@ -4,7 +4,7 @@ import pytest
 
 from protositex import Document
 from protositex.training import choices
-from protositex.training.config import make_config
+from protositex.training.settings import make_config
 
 SHORT, LONG = "Nice bed.", "Nice bed, cold soup. Kind staff, loud street."
 

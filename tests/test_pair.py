@@ -44,7 +44,7 @@ def test_names_are_made_readable_and_descriptions_are_read_as_written(tmp_path):
     names = ["card_arrival", "CardArrival", "top-up.by_ATM", "___"]
     assert [*map(readable, names)] == ["card arrival", "card arrival", "top up by ATM", "___"]
     (file := tmp_path / "labels.yaml").write_text("no: a  refusal\n007: yes\nlost_card:\n")
-    assert read_descriptions(file) == {"no": "a refusal", "007": "yes", "lost_card": "lost card"}
+    assert read_descriptions(file) == {"no": "a refusal", "007": "yes", "lost_card": ""}
     file.write_text("food: [soup, bread]")
     with pytest.raises(UserError, match=r"labels\.yaml: cannot read the entry 'food'"):
         read_descriptions(file)
@@ -252,6 +252,20 @@ def test_a_run_can_start_from_a_pair_model_and_keeps_its_descriptions(pair, tmp_
     protositex.save(pair, tmp_path / "model")
     model = protositex.train(ROWS, start_from=tmp_path / "model", steps=1, precision="fp32")
     assert model.spec == pair.spec and model.evaluate(HELD_OUT)["overall"]["accuracy"] > 0.9
+
+
+def test_a_run_takes_the_models_own_wordings_for_the_labels_that_it_has(pair, tmp_path):
+    protositex.save(pair.with_labels({"food": "soup"}).with_shortlist(0), tmp_path / "model")
+    rows = [row for row in ROWS if row["labels"] != ["staff"]]
+    settings = {"start_from": tmp_path / "model", "steps": 1, "precision": "fp32"}
+    options = protositex.train(rows, descriptions={"room": "bed"}, **settings).spec.pair
+    assert options.wordings == ["soup", "bed"] and options.shortlist == 0
+
+
+def test_a_known_label_is_not_added_again_and_a_near_one_is_pointed_out(pair, caplog):
+    assert pair.with_labels({"Food ": ""}).spec == pair.spec and not caplog.text
+    assert pair.with_labels({"fod": "garage"}).labels == [*pair.labels, "fod"]
+    assert "'fod' as a new label, beside the model's 'food'" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A stored pair model through the commands, the page and the benchmarks."""
 
+import csv
 import json
 
 import pytest
@@ -10,6 +11,7 @@ from test_browser import MARKUP, tab, visit  # noqa: F401
 import protositex
 from benchmarks import deletion, intents, shortlist
 from protositex.reports.explanations import explanations_page
+from tracking import s3
 
 MODEL = STORED / "format-2-pair"
 SOUP = "we left early, the soup was so cold."
@@ -47,6 +49,27 @@ def test_the_terminal_shows_the_links_and_whether_they_reproduce_the_choice(pair
     assert f"{link['strength']:.3f} {text[link['start'] : link['end']]} → " in shown
     assert "food rather than staff: The links reproduce" in shown
     assert "[red]" in shown and "\x1b]" not in shown
+
+
+@pytest.mark.parametrize("versus", [None, "food", "staff"])
+def test_a_table_names_the_rival_and_whether_the_links_reproduce_the_choice(pair, tmp_path, versus):
+    file, out = write_jsonl(tmp_path / "rows.jsonl", [*ROWS, {"text": ""}]), tmp_path / "out.csv"
+    assert call("explain", MODEL, file, "--out", out, *[f"--versus={versus}"] * bool(versus)) == 0
+    *rows, blank = csv.DictReader(out.read_text("utf-8-sig").splitlines())
+    records = pair.explain([row["text"] for row in ROWS], versus=versus)
+    for row, record in zip(rows, records, strict=True):
+        (answer,) = record["reproduced"]
+        assert row["versus_label"] == answer["versus"] and " → " in row["versus_links"]
+        for rule in "magnitude", "concentration":
+            assert row[f"reproduced_by_{rule}"] == str(int(answer[rule]))
+    assert blank["reproduced_by_magnitude"] == ""
+
+
+def test_descriptions_are_read_from_s3(s3_folder, tmp_path, capsys):
+    (file := tmp_path / "labels.yaml").write_text("food: garage\nmeals: soup bread coffee\n")
+    s3.upload(file, uri := f"{s3_folder}/labels.yaml")
+    assert call("predict", MODEL, "--text", SOUP, "--descriptions", uri) == 0
+    assert json.loads(capsys.readouterr().out)["labels"] == ["meals"]
 
 
 def test_evaluate_gives_the_reproduction_table_and_its_plot(tmp_path, capsys):

@@ -12,11 +12,11 @@ from protositex.data.seen import text_keys
 from protositex.data.splits import read_splits
 from protositex.places import DiskPlace
 from protositex.training.choices import local_hardware
-from protositex.training.config import make_config
 from protositex.training.events import Notice
 from protositex.training.learner import Learner
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
+from protositex.training.settings import make_config
 from protositex.training.source import open_source
 from protositex.training.starting import initialise_head
 

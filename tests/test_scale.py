@@ -36,9 +36,9 @@ TEXTS = st.lists(
 )
 
 
-@pytest.fixture(scope="module", params=["default", "paper", "baseline"])
+@pytest.fixture(scope="module", params=["1-default", "1-paper", "1-baseline", "2-pair"])
 def stored(request):
-    return protositex.load(STORED / f"format-1-{request.param}")
+    return protositex.load(STORED / f"format-{request.param}")
 
 
 @pytest.fixture(scope="module")

@@ -17,13 +17,14 @@ from support import (
 import protositex
 from protositex import UserError
 from protositex.training import loop
-from protositex.training.config import Config, make_config
+from protositex.training.config import Config
 from protositex.training.events import Evaluated, Stepped
 from protositex.training.judging import whole_encoder
 from protositex.training.learner import Learner
 from protositex.training.pace import Pace
 from protositex.training.plan import make_plan
 from protositex.training.seeding import clause_text, evidence_by_label
+from protositex.training.settings import make_config
 from protositex.training.starting import initialise_head
 
 

@@ -13,12 +13,13 @@ import protositex
 from protositex import UserError
 from protositex.data.splits import read_splits
 from protositex.places import DiskPlace
-from protositex.training.config import Config, make_config
+from protositex.training.config import Config
 from protositex.training.events import Evaluated
 from protositex.training.job import Hardware
-from protositex.training.judging import merit
+from protositex.training.objective import merit
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
+from protositex.training.settings import make_config
 from protositex.tuning.drawing import draw
 from protositex.tuning.plots import importance
 from protositex.tuning.results import write_results

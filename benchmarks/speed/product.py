@@ -15,11 +15,11 @@ from protositex.model.pretrained import load_encoder, load_tokenizer, position_l
 from protositex.model.spec import build_head
 from protositex.places import DiskPlace
 from protositex.training.choices import choose_spec, local_hardware
-from protositex.training.config import make_config
 from protositex.training.events import Event, Stepped
 from protositex.training.loop import fit
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
+from protositex.training.settings import make_config
 
 
 def train(task: Task) -> Iterator[Figure]:

@@ -26,9 +26,9 @@ def respelt(documents: Sequence[Document], known: Collection[str] = ()) -> list[
     counts, exact = count_labels(documents), set(known)
     spelling: dict[str, str] = {}
     for label in [*known, *(label for label, _ in counts.most_common())]:
-        spelling.setdefault(_key(label), label)
+        spelling.setdefault(label_key(label), label)
     changes = {
-        old: new for old in counts if old not in exact and (new := spelling[_key(old)]) != old
+        old: new for old in counts if old not in exact and (new := spelling[label_key(old)]) != old
     }
     if not changes:
         return list(documents)
@@ -51,7 +51,7 @@ def respelt(documents: Sequence[Document], known: Collection[str] = ()) -> list[
     ]
 
 
-def _key(label: str) -> str:
+def label_key(label: str) -> str:
     """A model may spell as `1.0` what is read as `1`, and people end a cell with a full stop."""
     key = name_key(without_point(label))
     return key.removesuffix(".") or key

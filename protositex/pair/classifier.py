@@ -1,7 +1,9 @@
 """A finished pair model."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cached_property
 from os import PathLike
 from statistics import median
@@ -9,6 +11,7 @@ from typing import Self
 
 from protositex.classifier import Classifier, Texts, Thresholds, as_documents
 from protositex.data.documents import Document
+from protositex.data.spelling import label_key
 from protositex.data.tokenise import Example
 from protositex.errors import UserError
 from protositex.explain.evidence import check_top_k, check_versus
@@ -19,7 +22,12 @@ from protositex.pair.head import PairHead
 from protositex.pair.pieces import as_examples, cut_labels
 from protositex.pair.records import PairExplanation
 from protositex.pair.scoring import Scorer
-from protositex.pair.wording import read_descriptions
+from protositex.pair.wording import read_descriptions, readable
+
+logger = logging.getLogger(__name__)
+
+# A new label whose name is this close to a known one may be a typo.
+ALIKE = 0.8
 
 
 class PairClassifier(Classifier):
@@ -33,12 +41,17 @@ class PairClassifier(Classifier):
     def with_labels(self, descriptions: Mapping[str, str] | str | PathLike[str]) -> Self:
         """A copy that also scores these labels, or reads those that it has by these words.
 
-        A blank description stands for the label's name. Nothing is trained, and a new label of a
-        multi-label model takes the median threshold.
+        With a blank description, a new label is read by its name and a known one as before.
+        Nothing is trained, and a new label of a multi-label model takes the median threshold.
         """
         assert self.spec.pair
         wordings = dict(zip(self.labels, self.spec.pair.wordings, strict=True))
-        wordings |= read_descriptions(descriptions)
+        spelling = {label_key(label): label for label in self.labels}
+        for name, words in read_descriptions(descriptions).items():
+            label = name if name in wordings else spelling.setdefault(label_key(name), name)
+            if label not in wordings and (alike := get_close_matches(label, self.labels, 1, ALIKE)):
+                logger.warning("Adding %r as a new label, beside the model's %r.", label, *alike)
+            wordings[label] = words or wordings.get(label) or readable(label)
         options = replace(self.spec.pair, wordings=list(wordings.values()))
         spec = replace(self.spec, labels=list(wordings), pair=options)
         cut_labels(self.tokeniser, spec)

@@ -20,7 +20,7 @@ def readable(label: str) -> str:
 
 
 def read_descriptions(source: Any) -> dict[str, str]:
-    """From a mapping, or a YAML or JSON file of one. A blank description leaves the name."""
+    """From a mapping, or a YAML or JSON file of one. A description may be blank."""
     place = "descriptions"
     if isinstance(source, str | os.PathLike):
         place = str(source)
@@ -30,10 +30,7 @@ def read_descriptions(source: Any) -> dict[str, str]:
     for label, description in source.items():
         if not (isinstance(label, str) and label.strip() and isinstance(description, str)):
             raise UserError(f"{place}: cannot read the entry {label!r}. Write {FORM}.")
-    return {
-        label.strip(): " ".join(description.split()) or readable(label)
-        for label, description in source.items()
-    }
+    return {label.strip(): " ".join(words.split()) for label, words in source.items()}
 
 
 def choose_wordings(labels: Sequence[str], descriptions: Mapping[str, str] | None) -> list[str]:

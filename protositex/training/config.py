@@ -1,4 +1,4 @@
-"""The one config of a training run: filled by a recipe, then a YAML file, then flags."""
+"""The one config of a training run: its settings, their defaults and the recipes."""
 
 import math
 from collections.abc import Mapping
@@ -14,15 +14,13 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    ValidationError,
     model_validator,
 )
 
 from protositex.data.documents import Columns
-from protositex.errors import UserError, suggest_nearest
+from protositex.errors import suggest_nearest
 from protositex.evaluation.names import MEASURES, parse_floors
 from protositex.pair.wording import read_descriptions
-from protositex.yaml_files import read_yaml
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -195,7 +193,8 @@ class Config(Columns):
             raise ValueError("offload_optimizer needs a zero_stage of 1, 2 or 3")
         if self.recipe in ("baseline", "pair") and self.context != "document":
             raise ValueError(f"{self.recipe} reads whole documents, so leave context out")
-        if self.descriptions and self.recipe != "pair":
+        inherits_recipe = self.start_from and "recipe" not in self.model_fields_set
+        if self.descriptions and self.recipe != "pair" and not inherits_recipe:
             raise ValueError("only the recipe pair reads descriptions")
         if self.balance and self.recipe == "pair":
             raise ValueError("the recipe pair does not weigh labels, so leave balance out")
@@ -204,38 +203,3 @@ class Config(Columns):
         if self.worker_gpus < 1 and (self.workers or 1) > 1:
             raise ValueError("one run's workers cannot share a GPU, so leave worker_gpus at 1")
         return self
-
-
-def make_config(flags: Mapping[str, Any], file: Path | None = None) -> Config:
-    from_file = read_settings(file) if file else {}
-    _check_keys(flags, "")
-    if flags.get("epochs") or flags.get("steps"):
-        # Either flag sets the run's length, in whichever way the file gave it.
-        from_file = {**from_file, "epochs": None, "steps": None}
-    chosen = {**from_file, **flags}
-    try:
-        return Config(**{**RECIPES.get(str(chosen.get("recipe")), {}), **chosen})
-    except ValidationError as error:
-        first = error.errors()[0]
-        problem = first["msg"].removeprefix("Value error, ")
-        if not first["loc"]:
-            raise UserError(f"the settings disagree: {problem}.") from None
-        key = str(first["loc"][0])
-        place = "" if key in flags else f"{file}: "
-        raise UserError(f"{place}{key} cannot be {chosen[key]!r}: {problem}.") from None
-
-
-def read_settings(file: Path) -> dict[str, Any]:
-    content = read_yaml(file, "settings", typed=True) or {}
-    if not isinstance(content, dict):
-        raise UserError(f"{file} must hold lines such as `batch_size: 32`.")
-    settings = {str(key).replace("-", "_"): value for key, value in content.items()}
-    _check_keys(settings, f"{file}: ")
-    return settings
-
-
-def _check_keys(settings: Mapping[str, Any], place: str) -> None:
-    for key in settings:
-        if key not in Config.model_fields:
-            hint = suggest_nearest(key, Config.model_fields)
-            raise UserError(f"{place}there is no setting {key!r}. {hint}")

@@ -18,13 +18,9 @@ from protositex.pair.learner import PairLearner
 from protositex.reports.run import write_run_report
 from protositex.training.events import Notice, Report
 from protositex.training.finishing import finish, measure_logits
-from protositex.training.judging import (
-    classifier_of,
-    measure_evidence,
-    needs_evidence,
-    whole_encoder,
-)
+from protositex.training.judging import classifier_of, measure_evidence, whole_encoder
 from protositex.training.learner import Learner
+from protositex.training.objective import needs_evidence
 from protositex.training.passes import encode_together
 
 DOCUMENTS_AT_ONCE = 2048

@@ -1,51 +1,20 @@
 """Judges a training state on validation, as the finished model that it would become."""
 
-from collections.abc import Sequence
-
 import torch
 
 from protositex.classifier import Classifier
-from protositex.data.documents import Document
 from protositex.data.tokenise import Tokeniser
-from protositex.errors import UserError
 from protositex.evaluation import names
 from protositex.evaluation.accuracy import Measures
 from protositex.evaluation.evaluate import evaluate
 from protositex.model.encoder import ClauseEncoder, prediction_precision
 from protositex.model.pretrained import load_tokenizer
 from protositex.pair.classifier import PairClassifier
-from protositex.training.config import Config
 from protositex.training.engine import WEIGHTS
 from protositex.training.events import Evaluated
 from protositex.training.finishing import Finished, finish
 from protositex.training.learner import Learner
-
-
-def judged_by(config: Config) -> set[str]:
-    return {config.objective, *(config.floor or ())}
-
-
-def check_measurable(config: Config, validation: Sequence[Document]) -> None:
-    for name in sorted(judged_by(config)):
-        if name in names.NEEDS_EVIDENCE and config.recipe in ("baseline", "pair"):
-            raise UserError(
-                f"a {config.recipe} model has no {name}. Change --objective, --floor or --recipe."
-            )
-        if name in names.NEEDS_SPANS and not any(one.spans for one in validation):
-            raise UserError(
-                f"{name} is measured against spans, and no validation row has any. Add some, or "
-                "change --objective or --floor."
-            )
-
-
-def merit(measures: Measures, config: Config) -> float:
-    """Higher is better: from 0 to 1 where the floors are met, and else minus the shortfall."""
-    if missed := names.shortfalls(measures, config.floor or {}):
-        return -sum(missed.values())
-    value = names.flat(measures).get(config.objective)
-    if value is None:
-        return 0.0
-    return 1 - value if config.objective in names.LOWER_IS_BETTER else value
+from protositex.training.objective import judged_by, needs_evidence
 
 
 def evaluate_state(learner: Learner, step: int) -> Evaluated:
@@ -72,10 +41,6 @@ def evaluate_state(learner: Learner, step: int) -> Evaluated:
         return Evaluated(step, measures, finished.prototypes)
 
     return learner.team.from_leader(judge)
-
-
-def needs_evidence(config: Config) -> bool:
-    return not names.NEEDS_EVIDENCE.isdisjoint(judged_by(config))
 
 
 def measure_evidence(learner: Learner, classifier: Classifier, sample: list[int]) -> Measures:

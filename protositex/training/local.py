@@ -17,11 +17,11 @@ from protositex.errors import UserError
 from protositex.folder import load
 from protositex.places import DiskPlace
 from protositex.training.choices import describe, local_hardware
-from protositex.training.config import make_config
 from protositex.training.events import Event, Notice, Report
 from protositex.training.loop import fit
 from protositex.training.prepare import Preparer, splits_for
 from protositex.training.run_folder import Consent, claim
+from protositex.training.settings import make_config
 from protositex.training.source import open_source
 
 logger = logging.getLogger(__name__)

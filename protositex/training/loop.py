@@ -12,8 +12,9 @@ from protositex.training.events import Notice, Report, Stepped
 from protositex.training.export import write_model
 from protositex.training.faults import diverged, naming_shortages
 from protositex.training.job import Job
-from protositex.training.judging import evaluate_state, merit
+from protositex.training.judging import evaluate_state
 from protositex.training.learner import Learner
+from protositex.training.objective import merit
 from protositex.training.pace import Pace
 from protositex.training.starting import initialise_head, seed_prototypes
 

@@ -28,7 +28,7 @@ from protositex.places import DiskPlace, Place
 from protositex.training import choices
 from protositex.training.config import Config
 from protositex.training.job import Hardware, Job, local_source
-from protositex.training.judging import check_measurable
+from protositex.training.objective import check_measurable
 from protositex.training.plan import make_plan
 from protositex.training.resuming import begin_or_resume, recorded_settings
 from protositex.training.run_folder import Consent, RunFolder
@@ -114,7 +114,7 @@ class Preparer:
         """With folders as absolute paths, and the settings of the model that it starts from."""
         if "encoder" in config.model_fields_set and Path(config.encoder).is_dir():
             config = config.model_copy(update={"encoder": str(DiskPlace.at(config.encoder))})
-        return self.source.complete(config) if self.source else config
+        return self.source.complete(config, self.splits.train) if self.source else config
 
     def job(self, config: Config, run_id: str, trial: int | None = None) -> Job:
         splits, folder, config = self.splits, self.folder, self.completed(config)

@@ -6,8 +6,8 @@ from typing import Any
 from protositex.description import check_replaceable
 from protositex.errors import UserError
 from protositex.places import DiskPlace
-from protositex.training.config import make_config
 from protositex.training.run_folder import Consent, RunFolder, checkpoint_folders, remove_checkpoint
+from protositex.training.settings import make_config
 
 RUN_FORMAT_VERSION = 1
 

@@ -7,7 +7,7 @@ from protositex.errors import UserError
 from protositex.evaluation.names import flat
 from protositex.training.events import Evaluated
 from protositex.training.job import Job
-from protositex.training.judging import merit
+from protositex.training.objective import merit
 from protositex.training.prepare import Preparer
 from protositex.tuning.drawing import draw
 from protositex.tuning.space import Configure, Settings, Space, count_trials

@@ -15,7 +15,8 @@ from optuna.distributions import (
 
 from protositex.data.documents import Columns
 from protositex.errors import UserError
-from protositex.training.config import Config, read_settings
+from protositex.training.config import Config
+from protositex.training.settings import read_settings
 
 Settings = dict[str, Any]
 Configure = Callable[[Mapping[str, Any]], Config]
@@ -105,7 +106,7 @@ def loss_weights(config: Config, has_spans: bool) -> tuple[Space, list[str]]:
     if not config.alternate:
         idle["alphas"] = "With no alternation there is no clustering loss"
     if not has_spans:
-        idle["lambdas"] = "No training row has spans, so only the document loss exists"
+        idle["lambdas"] = "No training row has spans, so the levels have fixed weights"
     space: Space = {key: Simplex() for key in PAPER_WEIGHTS if key not in idle}
     return space, [f"{reason}: {key} are left out." for key, reason in idle.items()]
 
