@@ -10,6 +10,7 @@ from protositex.editing.inheriting import inherit_head
 from protositex.model.encoded import Encoded
 from protositex.model.encoder import encode
 from protositex.model.spec import build_head
+from protositex.training import finishing
 from protositex.training.finishing import finish
 
 PHRASE = "sauna lift broken."
@@ -170,3 +171,21 @@ def test_another_recipe_inherits_only_the_projection(trained, model):
     head = build_head(spec, model.encoder.size)
     assert inherit_head(head, spec, model) == spec.labels
     assert torch.equal(head.projection.weight, model.head.projection.weight)
+
+
+def test_a_prototype_that_is_the_reason_for_no_prediction_is_dropped(model, monkeypatch):
+    sample = encoded(model, make_rows(120, 3))
+    before = finish(model.head, model.spec, sample, sample, 5)
+    idle = next(one for one in before.prototypes if one.id == "food/2")
+    claims_of = finishing.claims_of
+    monkeypatch.setattr(
+        finishing,
+        "claims_of",
+        lambda *given: (x for x in claims_of(*given) if x.prototype != idle.row),
+    )
+    after = finish(model.head, model.spec, sample, sample, 5)
+    assert after.prototypes == [one for one in before.prototypes if one != idle]
+    rows = [one.row for one in after.prototypes]
+    assert after.head.active.flatten().nonzero().flatten().tolist() == rows
+    assert after.head.exemplar_rows.unique().tolist() == rows
+    assert len(after.head.exemplar_vectors) == sum(len(one.exemplars) for one in after.prototypes)

@@ -1,6 +1,6 @@
 """What the two prototype heads share: the space in which clauses meet prototypes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -121,3 +121,14 @@ class PrototypeHead(Head):
         self.exemplar_vectors = units.half()
         self.exemplar_rows = torch.tensor(rows, dtype=torch.long, device=units.device)
         self.exemplar_documents = torch.tensor(documents, dtype=torch.long, device=units.device)
+
+    def drop_prototypes(self, rows: Collection[int]) -> None:
+        """Empties these slots of a finished head, and forgets their exemplars."""
+        assert self.exemplar_rows is not None and self.exemplar_vectors is not None
+        assert self.exemplar_documents is not None
+        dropped = self.exemplar_rows.new_tensor(list(rows))
+        self.active.view(-1)[dropped] = False
+        kept = ~torch.isin(self.exemplar_rows, dropped)
+        self.exemplar_rows = self.exemplar_rows[kept]
+        self.exemplar_vectors = self.exemplar_vectors[kept]
+        self.exemplar_documents = self.exemplar_documents[kept]
