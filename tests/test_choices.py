@@ -41,3 +41,12 @@ def test_rare_labels_weigh_more_up_to_a_limit():
     common, rare, unique = weights(False, balance=0.5)
     assert rare / common == pytest.approx((900 / 99) ** 0.5)
     assert 900 * common + 99 * rare + unique == pytest.approx(1000)
+
+
+@pytest.mark.parametrize(
+    ("multi_label", "labels", "width", "rate"),
+    [(True, 4, 384, 2e-4), (False, 4, 384, 1e-4), (False, 10, 384, 2e-4), (False, 4, 1024, 2e-5)],
+)
+def test_the_rate_suits_the_encoder_and_the_task(multi_label, labels, width, rate):
+    spec = spec_of(SHORT, multi_label, "abcdefghij"[:labels])
+    assert choices.choose_learning_rate(make_config({}), spec, width) == rate

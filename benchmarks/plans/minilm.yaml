@@ -11,9 +11,9 @@ rows:
   banking77: {seeds: [0]}
   goemotions: {train: 10000, seeds: [0]}
 recipes:
-  # As shipped: one set of defaults for all data, which take 900 to 1,500 steps here at 2e-4.
+  # As shipped: one set of defaults for all data, which take 900 to 1,500 steps here.
   default: {}
   # It gains from the label weights too. At a rate of 4e-4 it is unstable.
   baseline:
-    - {balance: 0.4, steps: 2200}
+    - {balance: 0.4, learning_rate: 2.0e-4, steps: 2200}
     - {balance: 0.4, learning_rate: 1.0e-4}

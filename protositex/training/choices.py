@@ -35,6 +35,7 @@ HEAVIEST_LABEL = 20
 MULTI_LABEL_GAIN = 12.0
 # Multi-label texts with fewer clauses than this, on average, are read whole.
 FEW_CLAUSES = 2.5
+FEW_LABELS = 10
 CLAUSE_WEIGHT_WITHOUT_SPANS = 0.6
 
 
@@ -77,8 +78,10 @@ def choose_spec(
     return ModelSpec(labels, multi_label, segmenting, nearest, attention, pair)
 
 
-def choose_learning_rate(config: Config, encoder_width: int) -> float:
-    by_width = 2e-5 if encoder_width >= 1024 else 5e-5 if encoder_width >= 768 else 2e-4
+def choose_learning_rate(config: Config, spec: ModelSpec, encoder_width: int) -> float:
+    """A choice among a few labels is soon learned, and a narrow encoder then overfits at 2e-4."""
+    narrow = 1e-4 if not spec.multi_label and len(spec.labels) < FEW_LABELS else 2e-4
+    by_width = 2e-5 if encoder_width >= 1024 else 5e-5 if encoder_width >= 768 else narrow
     return config.learning_rate or by_width
 
 

@@ -95,7 +95,7 @@ class Config(Columns):
     batch_size: PositiveInt | None = None
     """Documents in a step, over all workers. Default: 16 to 64, by the size of the data."""
     learning_rate: PositiveFloat | None = None
-    """The encoder's peak rate. Default: 2e-4, 5e-5 or 2e-5, by its width."""
+    """The encoder's peak rate. Default: from 2e-4 down to 2e-5, by its width and the task."""
     head_learning_rate: PositiveFloat | None = None
     """The head's peak rate. Default: 1e-3; for `default`, down to 2e-4 with few labels."""
     prototype_learning_rate: PositiveFloat = 1e-2

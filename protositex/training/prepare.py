@@ -144,7 +144,7 @@ class Preparer:
             fingerprint=self._fingerprint,
             encoder_revision=encoder.revision,
             encoder_parameters=encoder.parameters,
-            learning_rate=choices.choose_learning_rate(config, encoder.width),
+            learning_rate=choices.choose_learning_rate(config, spec, encoder.width),
             head_learning_rate=choices.choose_head_rate(config, spec),
             theme_weight=choices.choose_theme_weight(config, spec),
             level_weights=choices.choose_level_weights(config, spec, has_spans),
