@@ -14,6 +14,7 @@ from protositex import read_documents
 from protositex.data.batches import pack_tokens
 from protositex.data.corpus import Corpus
 from protositex.data.tokenise import Segmenting, Tokeniser
+from protositex.model import products
 from protositex.model.attention import attend, make_buckets, share_tiles
 from protositex.model.dropout import dropout
 from protositex.model.pretrained import load_encoder
@@ -33,6 +34,18 @@ def test_fused_layers_are_saved_and_loaded_by_their_usual_names(tmp_path, family
     saved = AutoModel.from_pretrained(tmp_path / "saved").state_dict()
     assert all(torch.equal(saved[name], own) for name, own in usual.items())
     assert len(list(ours.parameters())) < len(usual) / 3
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="PyTorch lacks oneDNN")
+@pytest.mark.parametrize("onednn", [False, True])
+@pytest.mark.parametrize("tokens", [0, 1, 70])
+def test_products_without_a_gradient_equal_the_plain_ones(monkeypatch, onednn, tokens):
+    monkeypatch.setattr(products, "PREFERS_ONEDNN", onednn)
+    given = torch.randn(tokens, 24), torch.randn(40, 24), torch.randn(40)
+    plain = nn.functional.linear(*given)
+    with torch.no_grad():
+        found = products.linear(*given), products.linear_and_gelu(*given)
+    torch.testing.assert_close(found, (plain, nn.functional.gelu(plain)))
 
 
 def test_weight_decay_reaches_the_usual_matrices_and_nothing_else(encoder):

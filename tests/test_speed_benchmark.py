@@ -46,7 +46,7 @@ def test_each_peer_gives_a_figure(tiny, peer):
 def test_the_command_prints_and_writes_its_figures(tmp_path, capsys):
     row, out = "predict/tweets/protositex", tmp_path / "figures.json"
     main([row, "--random-weights=tiny", "--tokens=1000", "--threads=1", f"--out={out}"])
-    (figure,) = json.loads(out.read_text())["figures"][row]
+    figure = json.loads(out.read_text())["figures"][row][0]
     assert f"| {row} | fp32 |  | {figure['documents_per_second']:,.1f} |" in capsys.readouterr().out
     with pytest.raises(UserError, match="matches none"):
         main(["serve/*", "--random-weights"])

@@ -9,7 +9,7 @@ from benchmarks.speed.timing import Figure, StepTimer, Task, Timed, texts_per_se
 from protositex import Classifier
 from protositex.data.splits import Splits
 from protositex.data.tokenise import Tokeniser
-from protositex.model.encoder import default_device, prediction_precision
+from protositex.model.encoder import default_device, has_fast_bf16, prediction_precision
 from protositex.model.nearest_head import NearestHead
 from protositex.model.pretrained import load_encoder, load_tokenizer, position_limit
 from protositex.model.spec import build_head
@@ -65,3 +65,6 @@ def predict(task: Task) -> Iterator[Figure]:
     model.predict(task.documents[0].text)
     task.start_turn()
     yield Figure(texts_per_second(task, model.predict), model.precision, "")
+    if model.precision == "fp32" and has_fast_bf16(device):
+        model.precision = "bf16"
+        yield Figure(texts_per_second(task, model.predict), "bf16", "--precision bf16")

@@ -17,6 +17,7 @@ from transformers.activations import ACT2FN
 
 from protositex.model.attention import Packing, attend
 from protositex.model.dropout import dropout
+from protositex.model.products import linear, linear_and_gelu
 
 # Query, key, value, their merger, the feed-forward pair, and a norm after each half.
 BERT_PARTS = (
@@ -70,20 +71,18 @@ class FusedLayer(nn.Module):
         )
         first_shift, second_shift, first_scale, second_scale = norms
 
-        projected = functional.linear(states, project, project_bias)
+        projected = linear(states, project, project_bias)
         attended = attend(projected.view(-1, 3, self.heads, width // self.heads), packing, rates[0])
-        change = dropout(functional.linear(attended.flatten(1), merge, merge_bias), rates[1])
+        change = dropout(linear(attended.flatten(1), merge, merge_bias), rates[1])
         states = self._norm(states + change, first_scale, first_shift)
         wide = self._widen(states, widen, widen_bias)
-        change = dropout(functional.linear(wide, narrow.view(width, inner), narrow_bias), rates[2])
+        change = dropout(linear(wide, narrow.view(width, inner), narrow_bias), rates[2])
         return self._norm(states + change, second_scale, second_shift)
 
     def _widen(self, states: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        # The fused operator has no gradient, and on a GPU its GELU is good for bf16 only.
-        exact_enough = states.dtype == torch.bfloat16 or not states.is_cuda
-        if self.is_gelu and exact_enough and not torch.is_grad_enabled():
-            return torch._addmm_activation(bias, states, weight.T, use_gelu=True)
-        wide: Tensor = self.activation(functional.linear(states, weight, bias))
+        if self.is_gelu:
+            return linear_and_gelu(states, weight, bias)
+        wide: Tensor = self.activation(linear(states, weight, bias))
         return wide
 
     def _norm(self, states: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
