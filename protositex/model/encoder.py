@@ -141,7 +141,7 @@ def default_device() -> torch.device:
 
 def inference_tokens(device: torch.device) -> int:
     """Tokens in a pass without gradients: enough to fill a GPU, or to stay in a CPU's cache."""
-    return 32768 if device.type == "cuda" else 2048
+    return 32768 if device.type == "cuda" else 1024
 
 
 @torch.no_grad()
