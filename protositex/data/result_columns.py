@@ -6,14 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from protositex.pair.records import link_summary
+from protositex.pair.records import LINK_RULES, link_summary
 
 if TYPE_CHECKING:
     from protositex.classifier import Classifier
 
 Record = Mapping[str, Any]
 
-LINK_RULES = ("magnitude", "concentration")
 TYPES = {
     **dict.fromkeys(["decision", *LINK_RULES], pa.int8()),
     **dict.fromkeys(["score", "shortfall"], pa.float64()),

@@ -13,7 +13,8 @@ RIVALS = {
     "each": "Each rival in turn",
     "all": "All rivals at once",
 }
-RULES = ("magnitude", "concentration", "either", "both")
+LINK_RULES = ("magnitude", "concentration")
+RULES = (*LINK_RULES, "either", "both")
 
 
 class Link(TypedDict):
