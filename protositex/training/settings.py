@@ -37,7 +37,8 @@ def read_settings(file: Path) -> dict[str, Any]:
     content = read_yaml(file, "settings", typed=True) or {}
     if not isinstance(content, dict):
         raise UserError(f"{file} must hold lines such as `batch_size: 32`.")
-    as_text = read_yaml(file, "settings", typed=False)
+    # A pipe has nothing left for this second reading.
+    as_text = read_yaml(file, "settings", typed=False) or {}
     settings: dict[str, Any] = {}
     for written, value in content.items():
         if (key := str(written).replace("-", "_")) in settings:
