@@ -29,6 +29,8 @@ class Buckets:
     """For each rectangle, `[contexts, longest]`: True where a token is real."""
     padded_from_packed: Tensor
     packed_from_padded: Tensor
+    watched: list[Tensor] | None = None
+    """If given, each layer adds to it each rectangle's weights, as the mean over heads."""
 
     def pad(self, packed: Tensor) -> list[Tensor]:
         padded = packed.index_select(0, self.padded_from_packed)
@@ -126,7 +128,7 @@ def attend(projected: Tensor, packing: Packing, rate: float) -> Tensor:
     if isinstance(packing, Buckets):
         # One block mask over the whole row would be quadratic in the row's length.
         rectangles = zip(packing.pad(projected), packing.masks, strict=True)
-        return packing.unpad([_attend_padded(part, mask, rate) for part, mask in rectangles])
+        return packing.unpad([_attend_padded(*own, rate, packing.watched) for own in rectangles])
     starts, longest, size = packing.starts, packing.longest, projected.shape[-1]
     if packing.small_tiles and not rate:
         query, key, value = projected[None].unbind(2)
@@ -145,11 +147,16 @@ def attend(projected: Tensor, packing: Packing, rate: float) -> Tensor:
     return output[..., :size]
 
 
-def _attend_padded(projected: Tensor, mask: Tensor, rate: float) -> Tensor:
+def _attend_padded(
+    projected: Tensor, mask: Tensor, rate: float, watched: list[Tensor] | None
+) -> Tensor:
     query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
-    if rate and not projected.is_cuda:
-        # A CPU has no fused attention with dropout, and PyTorch's stand-in draws its mask slowly.
-        output = dropout(attention_weights(query, key, mask), rate) @ value
+    # A CPU has no fused attention with dropout, and PyTorch's stand-in draws its mask slowly.
+    if watched is not None or (rate and not projected.is_cuda):
+        weights = _attention_weights(query, key, mask)
+        if watched is not None:
+            watched.append(weights.mean(1, dtype=torch.float32))
+        output = dropout(weights, rate) @ value
     else:
         output = functional.scaled_dot_product_attention(
             query, key, value, attn_mask=mask[:, None, None, :], dropout_p=rate
@@ -157,7 +164,7 @@ def _attend_padded(projected: Tensor, mask: Tensor, rate: float) -> Tensor:
     return output.transpose(1, 2)
 
 
-def attention_weights(query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
+def _attention_weights(query: Tensor, key: Tensor, mask: Tensor) -> Tensor:
     """`[contexts, heads, longest, longest]`, from `[contexts, heads, longest, size]`."""
     scores: Tensor = (query * query.shape[-1] ** -0.5) @ key.transpose(-1, -2)
     scores += scores.new_zeros(mask.shape).masked_fill_(~mask, -torch.inf)[:, None, None, :]

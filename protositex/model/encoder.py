@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -22,16 +22,12 @@ PACKABLE = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-robert
 
 
 class ClauseEncoder(nn.Module):
-    PACKS: ClassVar[bool] = True
-    """Whether a transformer of a packable family has its layers replaced by fused ones."""
-
     def __init__(self, transformer: PreTrainedModel) -> None:
         super().__init__()
         self.transformer = transformer
         config = transformer.config
         self.packed = (
-            self.PACKS
-            and config.model_type in PACKABLE
+            config.model_type in PACKABLE
             and not getattr(config, "is_decoder", False)
             and not transformer.is_remote_code()
         )
@@ -69,30 +65,32 @@ class ClauseEncoder(nn.Module):
     def token_states(self, tokens: PackedTokens) -> Tensor:
         if not self.packed:
             return self._padded_states(tokens)
-        device = tokens.ids.device
-        casts = torch.is_autocast_enabled(device.type)
-        dtype = torch.bfloat16 if casts else next(self.parameters()).dtype
-        packing = make_packing(tokens.lengths, device, self.flashes(dtype))
-        # One precision throughout: autocast would convert to fp32 and back around each norm.
-        with autocast(device, "fp32"):
-            return self.packed_states(tokens.ids, tokens.positions, packing, dtype)
+        dtype = self.working_dtype()
+        packing = make_packing(tokens.lengths, tokens.ids.device, self.flashes(dtype))
+        return self.packed_states(tokens.ids, tokens.positions, packing, dtype)
+
+    def working_dtype(self) -> torch.dtype:
+        casts = torch.is_autocast_enabled(self.device.type)
+        return torch.bfloat16 if casts else next(self.parameters()).dtype
 
     def packed_states(
-        self, ids: Tensor, positions: Tensor, packing: Packing, dtype: torch.dtype
+        self, ids: Tensor, positions: Tensor, packing: Packing, dtype: torch.dtype, **inputs: Tensor
     ) -> Tensor:
         transformer: Any = self.transformer
-        states: Tensor = transformer.embeddings(
-            input_ids=ids[None], position_ids=positions[None] + self.first_position
-        )
-        if hasattr(transformer, "embeddings_project"):
-            states = transformer.embeddings_project(states)
-        # A view, which no later layer gets, would be compiled for separately.
-        states = states.squeeze(0).to(dtype, copy=True)
-        for layer in layers_of(transformer):
-            if self.training and self.recomputes:
-                states = checkpoint(layer, states, packing, use_reentrant=False)
-            else:
-                states = layer(states, packing, self.training and self.compiled)
+        # One precision throughout: autocast would convert to fp32 and back around each norm.
+        with autocast(ids.device, "fp32"):
+            states: Tensor = transformer.embeddings(
+                input_ids=ids[None], position_ids=positions[None] + self.first_position, **inputs
+            )
+            if hasattr(transformer, "embeddings_project"):
+                states = transformer.embeddings_project(states)
+            # A view, which no later layer gets, would be compiled for separately.
+            states = states.squeeze(0).to(dtype, copy=True)
+            for layer in layers_of(transformer):
+                if self.training and self.recomputes:
+                    states = checkpoint(layer, states, packing, use_reentrant=False)
+                else:
+                    states = layer(states, packing, self.training and self.compiled)
         return states
 
     def _padded_states(self, tokens: PackedTokens) -> Tensor:

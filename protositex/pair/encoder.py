@@ -1,21 +1,17 @@
 """Reads rows with the attention in the open, since the links are made of it."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.nn import functional
-from transformers import AttentionInterface, PreTrainedModel
+from torch import Tensor
+from transformers import PreTrainedModel
 
 from protositex.devices import to_device
-from protositex.model.attention import Buckets, attention_weights, make_buckets
-from protositex.model.encoder import PACKABLE, ClauseEncoder
+from protositex.model.attention import Buckets, make_buckets
+from protositex.model.encoder import ClauseEncoder
 from protositex.model.scores import pool
 from protositex.pair.pieces import Rows, runs
-
-OPEN_ATTENTION = "protositex_open"
 
 
 @dataclass(frozen=True)
@@ -44,24 +40,16 @@ class Reading:
         return found
 
 
-@dataclass
-class _Onlooker:
-    buckets: Buckets
-    watches: bool
-    layers: list[list[Tensor]] = field(default_factory=list)
-
-
 class PairEncoder(ClauseEncoder):
-    # None of the fast paths of a clause encoder gives the attention's weights.
-    PACKS = False
-
     def __init__(self, transformer: PreTrainedModel) -> None:
         super().__init__(transformer)
-        self.in_one_row = (
-            transformer.config.model_type in PACKABLE and not transformer.is_remote_code()
-        )
-        transformer.set_attn_implementation(OPEN_ATTENTION if self.in_one_row else "eager")
+        if not self.packed:
+            transformer.set_attn_implementation("eager")
         self.has_types = (getattr(transformer.config, "type_vocab_size", None) or 0) > 1
+
+    def flashes(self, dtype: torch.dtype) -> bool:
+        """Flash attention does not give its weights."""
+        return False
 
     def forward(self, rows: Rows) -> Tensor:  # type: ignore[override]
         """For an engine, one fp32 tensor: each row's `sides`, then the sum of its links."""
@@ -87,69 +75,36 @@ class PairEncoder(ClauseEncoder):
         by_row = np.stack([places, (lengths.cumsum() - lengths)[places]])
         tokens = to_device(by_token, self.device)
         place_of, first_of = to_device(by_row, self.device)
-        single = self.one_call_per_batch and not self.in_one_row
-        onlooker = _Onlooker(make_buckets(lengths.tolist(), self.device, single), with_attention)
-        states = self._states(tokens[0], tokens[1], tokens[3], onlooker).float()
+        single = self.one_call_per_batch and not self.packed
+        watched: list[Tensor] = []
+        buckets = make_buckets(lengths.tolist(), self.device, single)
+        buckets = replace(buckets, watched=watched if with_attention else None)
+        states = self._states(tokens[0], tokens[1], tokens[3], buckets).float()
         means = pool(states, tokens[2], 2 * len(lengths), "mean").unflatten(0, (-1, 2))
-        attention = [torch.stack(own).mean(0) for own in zip(*onlooker.layers, strict=True)]
+        count = len(buckets.masks) if with_attention else 0
+        attention = [torch.stack(watched[at::count]).mean(0) for at in range(count)]
         pooled = torch.cat([states[first_of, None], means], 1)
-        return Reading(pooled, onlooker.buckets, place_of, tokens[3:].T, attention)
+        return Reading(pooled, buckets, place_of, tokens[3:].T, attention)
 
-    def _states(self, ids: Tensor, positions: Tensor, sides: Tensor, onlooker: _Onlooker) -> Tensor:
+    def _states(self, ids: Tensor, positions: Tensor, sides: Tensor, buckets: Buckets) -> Tensor:
         def types(own: Tensor) -> dict[str, Tensor]:
             return {"token_type_ids": own} if self.has_types else {}
 
-        if self.in_one_row:
-            output = self.transformer(
-                input_ids=ids[None],
-                position_ids=positions[None] + self.first_position,
-                onlooker=onlooker,
-                **types(sides[None]),
-            )
-            states: Tensor = output.last_hidden_state.squeeze(0)
-            return states
-        buckets, padding = onlooker.buckets, self.transformer.config.pad_token_id or 0
+        if self.packed:
+            dtype = self.working_dtype()
+            return self.packed_states(ids, positions, buckets, dtype, **types(sides[None]))
+        padding = self.transformer.config.pad_token_id or 0
         padded = zip(buckets.pad(ids), buckets.pad(sides), buckets.masks, strict=True)
         outputs = [
             self.transformer(
                 input_ids=own.masked_fill(~mask, padding),
                 attention_mask=mask.long(),
-                output_attentions=onlooker.watches,
+                output_attentions=buckets.watched is not None,
                 **types(side),
             )
             for own, side, mask in padded
         ]
-        if onlooker.watches:
+        if buckets.watched is not None:
             layers = zip(*(output.attentions for output in outputs), strict=True)
-            onlooker.layers = [[weights.float().mean(1) for weights in own] for own in layers]
+            buckets.watched.extend(weights.float().mean(1) for own in layers for weights in own)
         return buckets.unpad([output.last_hidden_state for output in outputs])
-
-
-def open_attention(
-    module: nn.Module,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    attention_mask: Tensor | None,
-    *,
-    onlooker: _Onlooker,
-    dropout: float = 0.0,
-    **_: Any,
-) -> tuple[Tensor, None]:
-    """Takes `[1, heads, tokens, size]` and returns `[1, tokens, heads, size]`."""
-    buckets = onlooker.buckets
-    packed = torch.stack([part[0].transpose(0, 1) for part in (query, key, value)], 1)
-    outputs, means = [], []
-    for padded, mask in zip(buckets.pad(packed), buckets.masks, strict=True):
-        queries, keys, values = padded.permute(2, 0, 3, 1, 4).contiguous()
-        weights = attention_weights(queries, keys, mask)
-        if onlooker.watches:
-            means.append(weights.mean(1, dtype=torch.float32))
-        dropped = functional.dropout(weights.to(values.dtype), dropout)
-        outputs.append((dropped @ values).transpose(1, 2))
-    if onlooker.watches:
-        onlooker.layers.append(means)
-    return buckets.unpad(outputs).unsqueeze(0), None
-
-
-AttentionInterface.register(OPEN_ATTENTION, open_attention)
