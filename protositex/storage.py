@@ -2,16 +2,21 @@
 
 import hashlib
 import json
+import re
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
 from platformdirs import user_data_path
 
 from protositex.shortages import room_for
+
+# No writer that is still alive leaves its folder untouched for this long.
+ABANDONED_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -41,6 +46,7 @@ def whole_folder(path: Path) -> Iterator[Path]:
     try:
         with room_for(path):
             partial.mkdir(parents=True)
+            _remove_abandoned(path)
             yield partial
         if path.exists():
             remove_folder(replaced)
@@ -54,6 +60,19 @@ def whole_folder(path: Path) -> Iterator[Path]:
 def _partial(path: Path) -> Path:
     """A name of its own for each writer, so that two at once cannot mix their files."""
     return path.with_name(f".{path.name}.{secrets.randbelow(10**12)}.partial")
+
+
+def _remove_abandoned(path: Path) -> None:
+    """The partial folders of writers that were killed outright."""
+    name = re.compile(rf"\.{re.escape(path.name)}\.\d+\.partial")
+    for other in path.parent.glob(".*.partial"):
+        # Another writer may finish meanwhile.
+        with suppress(FileNotFoundError):
+            if (
+                name.fullmatch(other.name)
+                and time.time() - other.stat().st_mtime > ABANDONED_SECONDS
+            ):
+                remove_folder(other)
 
 
 def data_folder() -> Path:

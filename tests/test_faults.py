@@ -1,5 +1,6 @@
 """A full disk, a store that goes away, too little memory, and numbers that overflow."""
 
+import os
 import resource
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -174,3 +175,14 @@ def test_two_writers_of_one_folder_do_not_mix_their_files(tmp_path):
             (second / "other").write_text("second")
         (first / "description").write_text("first")
     assert {path.name for path in tmp_path.rglob("*")} == {"model", "weights", "description"}
+
+
+def test_a_writer_clears_only_the_abandoned_leavings_of_its_own_folder(tmp_path):
+    kept = {".model.2.partial", ".other.1.partial", ".model.mine.partial"}
+    for name in {".model.1.partial", *kept}:
+        (tmp_path / name).mkdir()
+        if name != ".model.2.partial":
+            os.utime(tmp_path / name, (0, 0))
+    with whole_folder(tmp_path / "model"):
+        pass
+    assert {path.name for path in tmp_path.iterdir()} == {"model", *kept}
