@@ -95,6 +95,8 @@ def span_row(text, start, end, label="food"):
         ("a.jsonl", span_row("cold soup", 0, 4, "staff"), "'staff', which its document lacks"),
         ("a.csv", 'text,label\nok,a\n"open,b\nnext,c\n', "line 3: broken quotes"),
         ("a.csv", "text,label\nOne, two,a\n", "line 2: more cells"),
+        ("a.csv", "text,label,\nOne, two,a\nThree,b\n", "line 2: more cells"),
+        ("a.csv", "text,label,\nThree,b\nOne, two,a\n", "line 3: more cells"),
         ("a.csv", 'text,label\nx,"Home, Garden"\n', "--label-separator"),
         ("a.csv", "text,labels\nx,['a' 'b']\n", "line 2: cannot read"),
         ("a.csv", "text,food\n" + "x,1\n" * 20 + "x,2\n", "line 22: column 'food'"),

@@ -107,16 +107,21 @@ def _named_rows(
     empty: list[PlacedRow] = []
     # The line and the width of the last row that stopped short of the last named column.
     short, warned = None, False
+    # A row that ends at the last named column shows that the header's own end is a stray separator.
+    is_stray, spilled = False, None
     for number, cells in grid:
+        if last + 1 < width:
+            is_stray = is_stray or len(cells) == last + 1
+            spilled = spilled or (number if filled(cells[last + 1 :]) else None)
+            if is_stray and spilled:
+                raise _too_many_cells(place, spilled)
         if short and filled(cells) and short[1] + len(cells) == width + 1 and not warned:
             warned = True
             logger.warning("%s %d: this row and the next may be one. %s", place, short[0], BROKEN)
         short = (number, len(cells)) if len(cells) <= last and filled(cells) else None
         if len(cells) != width:
             if len(cells) > width and filled(cells[last + 1 :]):
-                raise UserError(
-                    f"{place} {number}: more cells than the header has columns. {HOW_TO_QUOTE}"
-                )
+                raise _too_many_cells(place, number)
             cells += [""] * (width - len(cells))
         row = f"{place} {number}", dict(zip(names, cells, strict=False))
         if is_blank(cells[last]) and not filled(cells):
@@ -128,6 +133,10 @@ def _named_rows(
                 yield from empty
                 empty.clear()
             yield row
+
+
+def _too_many_cells(place: str, number: int) -> UserError:
+    return UserError(f"{place} {number}: more cells than the header has columns. {HOW_TO_QUOTE}")
 
 
 def _keys(cells: Cells) -> list[str]:
