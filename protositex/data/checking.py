@@ -1,6 +1,5 @@
 """Reads the splits and checks them, as every run does before it loads a model."""
 
-import difflib
 import logging
 import re
 from collections import Counter
@@ -14,7 +13,7 @@ from protositex.data.documents import Columns, Document, listed, name_key, rows_
 from protositex.data.limits import check_label_count
 from protositex.data.reading import Source, read_documents
 from protositex.data.seen import text_keys
-from protositex.data.spelling import count_labels
+from protositex.data.spelling import count_labels, likely_meant
 from protositex.errors import UserError
 
 logger = logging.getLogger(__name__)
@@ -121,10 +120,8 @@ def _about_labels(checked: Checked) -> Iterator[str]:
 def _slips(labels: Sequence[str], counts: Counter[str]) -> Iterator[str]:
     for label in labels:
         commoner = [other for other in counts if counts[other] > 2 * counts[label]]
-        for near in difflib.get_close_matches(label, commoner, n=1, cutoff=0.8):
-            # `level 1` is no slip for `level 2`.
-            if [*filter(str.isdigit, label)] == [*filter(str.isdigit, near)]:
-                yield f"{label!r} for {near!r}"
+        if near := likely_meant(label, commoner):
+            yield f"{label!r} for {near!r}"
 
 
 def _about_copies(checked: Checked) -> Iterator[str]:

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 
 from protositex.data.documents import Document, name_key
 from protositex.data.label_cells import Labels, without_point
@@ -11,6 +12,7 @@ from protositex.data.label_cells import Labels, without_point
 logger = logging.getLogger(__name__)
 
 MOST_NAMED = 10
+ALIKE = 0.8
 
 
 def count_labels(documents: Iterable[Document]) -> Counter[str]:
@@ -49,6 +51,13 @@ def respelt(documents: Sequence[Document], known: Collection[str] = ()) -> list[
         )
         for document in documents
     ]
+
+
+def likely_meant(label: str, others: Iterable[str]) -> str | None:
+    """The label for which this one may be a slip. `level 1` is none for `level 2`."""
+    digits = [*filter(str.isdigit, label)]
+    rivals = [other for other in others if [*filter(str.isdigit, other)] == digits]
+    return next(iter(get_close_matches(label, rivals, 1, ALIKE)), None)
 
 
 def label_key(label: str) -> str:

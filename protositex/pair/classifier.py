@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from difflib import get_close_matches
 from functools import cached_property
 from os import PathLike
 from statistics import median
@@ -11,7 +10,7 @@ from typing import Self
 
 from protositex.classifier import Classifier, Texts, Thresholds, as_documents
 from protositex.data.documents import Document
-from protositex.data.spelling import label_key
+from protositex.data.spelling import label_key, likely_meant
 from protositex.data.tokenise import Example
 from protositex.errors import UserError
 from protositex.explain.evidence import check_top_k, check_versus
@@ -25,9 +24,6 @@ from protositex.pair.scoring import Scorer
 from protositex.pair.wording import read_descriptions, readable
 
 logger = logging.getLogger(__name__)
-
-# A new label whose name is this close to a known one may be a typo.
-ALIKE = 0.8
 
 
 class PairClassifier(Classifier):
@@ -49,8 +45,8 @@ class PairClassifier(Classifier):
         spelling = {label_key(label): label for label in self.labels}
         for name, words in read_descriptions(descriptions).items():
             label = name if name in wordings else spelling.setdefault(label_key(name), name)
-            if label not in wordings and (alike := get_close_matches(label, self.labels, 1, ALIKE)):
-                logger.warning("Adding %r as a new label, beside the model's %r.", label, *alike)
+            if label not in wordings and (alike := likely_meant(label, self.labels)):
+                logger.warning("Adding %r as a new label, beside the model's %r.", label, alike)
             wordings[label] = words or wordings.get(label) or readable(label)
         options = replace(self.spec.pair, wordings=list(wordings.values()))
         spec = replace(self.spec, labels=list(wordings), pair=options)
