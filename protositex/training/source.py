@@ -52,7 +52,10 @@ class Source:
             taken |= {key: pair[key] for key in ("shortlist", "similarity_share")}
             wordings = dict(zip(self.description["spec"]["labels"], pair["wordings"], strict=True))
             kept = {label: wordings[label] for label in count_labels(train) if label in wordings}
-            given["descriptions"] = kept | (config.descriptions or {})
+            described = config.descriptions or {}
+            given["descriptions"] = kept | {
+                label: words or kept.get(label, "") for label, words in described.items()
+            }
         if self.description["spec"]["multi_label"]:
             taken["task"] = "multi-label"
         return make_config(taken | given)
