@@ -4,7 +4,7 @@ import pytest
 
 from protositex import Document
 from protositex.training import choices
-from protositex.training.settings import make_config
+from protositex.training.settings import make_config, warn_of_idle_settings
 
 SHORT, LONG = "Nice bed.", "Nice bed, cold soup. Kind staff, loud street."
 
@@ -50,3 +50,16 @@ def test_rare_labels_weigh_more_up_to_a_limit():
 def test_the_rate_suits_the_encoder_and_the_task(multi_label, labels, width, rate):
     spec = spec_of(SHORT, multi_label, "abcdefghij"[:labels])
     assert choices.choose_learning_rate(make_config({}), spec, width) == rate
+
+
+def test_the_papers_sampling_keeps_its_five_negatives():
+    given = {}, {"sampling": "paper"}, {"sampling": "paper", "negatives": 3}
+    assert [make_config({"recipe": "pair", **own}).negatives for own in given] == [2, 5, 3]
+
+
+def test_a_setting_that_the_recipe_does_not_read_is_pointed_out(caplog):
+    warn_of_idle_settings(make_config({"recipe": "pair", "shortlist": 3, "heads": 4}))
+    assert not caplog.text
+    warn_of_idle_settings(make_config({"recipe": "baseline", "prototypes": 3, "heads": 2}))
+    assert "not read prototypes. Leave that out, or pass --recipe default or paper" in caplog.text
+    assert "not read heads. Leave that out, or pass --recipe paper" in caplog.text

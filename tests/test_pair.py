@@ -78,7 +78,7 @@ def test_hard_negatives_are_the_most_similar_and_a_step_keeps_its_own_labels():
     gold = np.eye(1000, dtype=bool)[[999, 3]]
     similar = np.tile(50.0 * np.arange(1000), (2, 1))
     counts = sampling.hard_pairs(gold, similar, 3, generator.gumbel(size=(2, 2, 1000)))
-    assert counts.sum(1).tolist() == [6, 6] and counts[0, 996:].all() and counts[1, 997:].all()
+    assert counts.sum(1).tolist() == [5, 5] and counts[0, 996:].all() and counts[1, 997:].all()
     columns = sampling.labels_of_step(gold, generator).tolist()
     assert len(set(columns)) == sampling.MOST_LABELS_IN_A_STEP and {3, 999} <= {*columns}
 
@@ -258,7 +258,8 @@ def test_a_run_takes_the_models_own_wordings_for_the_labels_that_it_has(pair, tm
     protositex.save(pair.with_labels({"food": "soup"}).with_shortlist(0), tmp_path / "model")
     rows = [row for row in ROWS if row["labels"] != ["staff"]]
     settings = {"start_from": tmp_path / "model", "steps": 1, "precision": "fp32"}
-    options = protositex.train(rows, descriptions={"room": "bed"}, **settings).spec.pair
+    described = {"food": "", "room": "bed"}
+    options = protositex.train(rows, descriptions=described, **settings).spec.pair
     assert options.wordings == ["soup", "bed"] and options.shortlist == 0
 
 

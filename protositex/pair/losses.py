@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protositex.model.losses import row_losses
+from protositex.model.losses import MARGIN, row_losses
 from protositex.model.scores import pool, sum_by
-from protositex.pair.head import PairHead, similarities
+from protositex.pair.head import SIMILARITY_GAIN, PairHead, similarities
 from protositex.training.config import Config
 
 TERMS = ("pair", "similarity", "link")
@@ -55,7 +55,9 @@ def loss_shares(
         # Each pair is a yes or a no of its own.
         pair = row_losses(matches, gold, batch.counts, exclusive=False)
         pair = pair * labels / (config.negatives + 1)
-    similarity = row_losses(similar, gold, everywhere, head.exclusive)
+    similarity = row_losses(
+        similar - MARGIN * SIMILARITY_GAIN * gold, gold, everywhere, head.exclusive
+    )
     if not head.exclusive:
         # A mean over hundreds of labels would drown the few that a text has.
         similarity = similarity * labels**0.5

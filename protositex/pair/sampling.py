@@ -4,7 +4,7 @@ import numpy as np
 
 MOST_LABELS_IN_A_STEP = 256
 # Beside the hard ones, so that a pair of unrelated words is not new to the model.
-EASY_NEGATIVES = 2
+EASY_NEGATIVES = 1
 
 
 def labels_of_step(gold: np.ndarray, generator: np.random.Generator) -> np.ndarray:

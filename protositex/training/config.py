@@ -59,7 +59,20 @@ RECIPES: dict[str, dict[str, Any]] = {
     "default": {},
     "paper": {**UNTUNED, "lambdas": (0.6, 0.2, 0.2)},
     "baseline": {**UNTUNED, "lambdas": (0, 0, 1), "context": "document"},
-    "pair": {**UNTUNED, "context": "document", "window_tokens": 192},
+    "pair": {**UNTUNED, "context": "document", "window_tokens": 192, "negatives": 2},
+}
+# The settings that not every recipe reads, by the recipes that do.
+READ_ONLY_BY = {
+    ("default", "paper"): (
+        *("prototype_learning_rate", "alphas", "alternate", "clustering_steps"),
+        *("prototypes", "prototype_size", "exemplars"),
+    ),
+    ("default",): ("theme_weight",),
+    ("paper",): (
+        *("heads", "similarity", "initialiser", "mask_attention"),
+        *("softmax_labels", "sum_and_clamp", "clamp_targets"),
+    ),
+    ("pair",): ("sampling", "negatives", "shortlist", "similarity_share", "link_weight"),
 }
 
 
@@ -154,7 +167,7 @@ class Config(Columns):
     sampling: Literal["hard", "paper"] = "hard"
     """`pair` only: train on the most similar wrong labels, or on the paper's 2N+1 random pairs."""
     negatives: PositiveInt = 5
-    """`pair` only: N, the wrong labels that `sampling` draws for a text."""
+    """`pair` only: N, the wrong labels that `sampling` draws for a text. With `paper`, 5."""
     shortlist: NonNegativeInt = 5
     """`pair` only: the most similar labels, with which a text is paired to predict. 0 for all."""
     similarity_share: Fraction = 0.5

@@ -33,6 +33,7 @@ from protositex.training.plan import make_plan
 from protositex.training.resuming import begin_or_resume, recorded_settings
 from protositex.training.run_folder import Consent, RunFolder
 from protositex.training.scarce_labels import find_scarce_labels, label_names
+from protositex.training.settings import warn_of_idle_settings
 from protositex.training.source import Source
 
 # The data's fingerprint covers how it was read. The rest change only rounding and dropout masks.
@@ -103,6 +104,7 @@ class Preparer:
     def begin(self, config: Config, consent: Consent, space: str | None = None) -> Job:
         """The run to carry on in the folder, or a new one. `space` describes a search."""
         job = self.job(config, run_id="")
+        warn_of_idle_settings(job.config)
         settings = {k: v for k, v in _resume_settings(job).items() if k not in FREE_ON_RESUME}
         settings["source"] = self.source and self.source.digest
         # Trials could not be compared if anything changed between them.
