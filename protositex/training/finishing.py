@@ -48,7 +48,7 @@ def finish(
     prototypes: list[Prototype] = []
     if isinstance(head, PrototypeHead):
         assert sample is not None
-        prototypes = ground_prototypes(head, spec.labels, sample, exemplars, removed or Removed())
+        prototypes = ground_prototypes(head, spec, sample, exemplars, removed or Removed())
         if isinstance(head, NearestHead):
             refit_gain_and_offset(head, sample, sample.logits(trained), spec.labels)
     logits = validation.logits(head)

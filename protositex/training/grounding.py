@@ -1,7 +1,7 @@
 """Grounds a head's prototypes in exemplars: real training clauses that may be shown."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -14,18 +14,22 @@ from protositex.explain.prototypes import Exemplar, Prototype, clause_key
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead
 from protositex.model.prototype_head import PrototypeHead
+from protositex.model.spec import ModelSpec
 from protositex.training.seeding import clause_text, distinct_texts, evidence_by_label
 
 CLAUSES_IN_NAME = 20
 # A clause that is, word for word, this much of a label's evidence is a stock phrase.
 STOCK_SHARE = 0.1
 STOCK_DOCUMENTS = 5
+# As an exemplar, evidence that is wholly in doubt ranks as if its cosine were this much lower.
+DOUBT_COST = 0.1
 
 
 @torch.no_grad()
 def ground_prototypes(
-    head: PrototypeHead, labels: Sequence[str], sample: Encoded, count: int, removed: Removed
+    head: PrototypeHead, spec: ModelSpec, sample: Encoded, count: int, removed: Removed
 ) -> list[Prototype]:
+    labels = spec.labels
     units, device = head.unit_vectors(sample.vectors).cpu(), sample.vectors.device
     found = evidence_by_label(head, sample, labels) if isinstance(head, NearestHead) else []
     # What follows is many small steps, each of which would wait for a GPU.
@@ -33,14 +37,18 @@ def ground_prototypes(
     slots = head.active.shape[1]
     members: dict[tuple[int, int], list[int]] = {}
     if isinstance(head, NearestHead):
+        # Clauses that are read together share their scores, so a rival's says nothing.
+        cost = DOUBT_COST if spec.multi_label and spec.segmenting.context == "clause" else 0
         for group, evidence in enumerate(found):
             candidates = _candidates(sample, evidence, removed)
             stock = _stock_phrases(sample, evidence, candidates)[: slots // 2]
-            own = _become_exemplars(head, group, units, candidates, stock, count)
+            handicaps = {row: cost * evidence[row] for row in candidates}
+            own = _become_exemplars(head, group, units, handicaps, stock, count)
             members.update({(group, slot): rows for slot, rows in enumerate(own)})
     else:
         # Its scores come from attention and not from similarity, so its prototypes stay put.
-        nearest = _nearest_members(head, 0, units, _candidates(sample, range(len(units)), removed))
+        candidates = _candidates(sample, range(len(units)), removed)
+        nearest = _nearest_members(head, 0, units, dict.fromkeys(candidates, 0))
         members = {(0, slot): rows for slot, rows in (nearest or {0: []}).items()}
         head.active[0] = False
         head.active[0, [slot for _, slot in members]] = True
@@ -63,7 +71,7 @@ def ground_prototypes(
     return prototypes
 
 
-def _candidates(sample: Encoded, rows: Sequence[int], removed: Removed) -> list[int]:
+def _candidates(sample: Encoded, rows: Iterable[int], removed: Removed) -> list[int]:
     """Exemplars travel with the model, so none may hold contact details."""
 
     def allowed(row: int) -> bool:
@@ -77,7 +85,7 @@ def _candidates(sample: Encoded, rows: Sequence[int], removed: Removed) -> list[
     return distinct_texts(sample, [row for row in rows if allowed(row)])
 
 
-def _stock_phrases(sample: Encoded, evidence: list[int], candidates: list[int]) -> list[int]:
+def _stock_phrases(sample: Encoded, evidence: Collection[int], candidates: list[int]) -> list[int]:
     """The commonest first. As one exemplar among five, such a shortcut would pass unnoticed."""
     keys = {row: clause_key(clause_text(sample, row)) for row in evidence}
     repeats = Counter(keys.values())
@@ -87,11 +95,13 @@ def _stock_phrases(sample: Encoded, evidence: list[int], candidates: list[int]) 
 
 
 def _nearest_members(
-    head: PrototypeHead, group: int, units: Tensor, rows: list[int]
+    head: PrototypeHead, group: int, units: Tensor, handicaps: Mapping[int, float]
 ) -> dict[int, list[int]]:
-    """For each slot in use, the rows that are nearest to it, closest first."""
+    """For each slot in use, the rows that are nearest to it, by cosine less their handicap."""
+    rows = list(handicaps)
     cosines = units[rows] @ functional.normalize(head.prototypes[group], dim=-1).T
     similarity, slots = cosines.masked_fill(~head.active[group], -torch.inf).max(-1)
+    similarity -= torch.tensor(list(handicaps.values()))
     slot_of = slots.tolist()
     members: dict[int, list[int]] = {slot: [] for slot in sorted(set(slot_of))}
     for position in similarity.argsort(descending=True, stable=True).tolist():
@@ -103,13 +113,14 @@ def _become_exemplars(
     head: NearestHead,
     group: int,
     units: Tensor,
-    candidates: list[int],
+    candidates: Mapping[int, float],
     stock: list[int],
     count: int,
 ) -> list[list[int]]:
     """Replaces each of a label's prototypes by the mean of its exemplars, and drops the unused.
 
     A stock phrase gets a prototype to itself, if need be in place of the smallest.
+    `candidates` gives each row its handicap.
     """
     if not candidates:
         # No clause of this label may be shown, so it keeps one learned prototype.
@@ -120,7 +131,7 @@ def _become_exemplars(
     def install(members: list[list[int]]) -> None:
         head.replace_group(group, torch.stack([units[rows[:count]].mean(0) for rows in members]))
 
-    others = [row for row in candidates if row not in stock]
+    others = {row: own for row, own in candidates.items() if row not in stock}
     themes = sorted(_nearest_members(head, group, units, others).values(), key=len)[::-1]
     members = [[row] for row in stock] + themes[: head.active.shape[1] - len(stock)]
     install(members)

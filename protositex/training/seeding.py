@@ -1,7 +1,7 @@
 """Seeds the prototypes by k-means, once the warm-up has taught the encoder the labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from protositex.data.batches import build_targets, label_matrix
+from protositex.data.batches import Layout, Targets, build_targets, label_matrix
 from protositex.data.tokenise import Example
 from protositex.explain.prototypes import clause_key, plain_clause
 from protositex.model.attention_head import AttentionHead
@@ -45,20 +45,34 @@ class Themes:
         return torch.from_numpy(themes)
 
 
-def evidence_by_label(head: NearestHead, sample: Encoded, labels: Sequence[str]) -> list[list[int]]:
-    """For each label, its evidence clauses as rows of `sample.vectors`."""
-    found: list[list[int]] = [[] for _ in labels]
+def evidence_by_label(
+    head: NearestHead, sample: Encoded, labels: Sequence[str]
+) -> list[dict[int, float]]:
+    """For each label, its evidence clauses as rows of `sample.vectors`, each with its doubt."""
+    found: list[dict[int, float]] = [{} for _ in labels]
     first_row, commonplace = 0, _commonplace_for(sample)
     for part, scores in sample.scored(head):
         targets = build_targets(part.examples, labels, part.vectors.device)
         avoided = label_matrix(commonplace[first_row : first_row + len(part.vectors)], labels)
         penalty = LAST_RESORT * torch.from_numpy(avoided).to(scores.clauses)
+        doubts = _doubts(scores.clauses, targets, part.layout)
         scores = replace(scores, clauses=scores.clauses - penalty)
         clauses, columns = evidence_clauses(scores, targets, part.layout)
-        for clause, column in zip(clauses.tolist(), columns.tolist(), strict=True):
-            found[column].append(first_row + clause)
+        listed = (own.tolist() for own in (clauses, columns, doubts[clauses, columns]))
+        for clause, column, doubt in zip(*listed, strict=True):
+            found[column][first_row + clause] = doubt
         first_row += len(part.vectors)
     return found
+
+
+def _doubts(logits: Tensor, targets: Targets, layout: Layout) -> Tensor:
+    """By clause and label, from 0 to 1: how well the rest of the document could explain the label.
+
+    A gold label is in some clause. If a span says which, or only one scores, there is no doubt.
+    """
+    owner, chances = layout.document_of_clause, logits.sigmoid()
+    others = sum_by(chances, owner, layout.document_count)[owner] - chances
+    return others.clamp(0, 1).masked_fill(targets.located[owner], 0)
 
 
 def _commonplace_for(sample: Encoded) -> list[list[str]]:
@@ -152,7 +166,7 @@ def clause_text(sample: Encoded, row: int) -> str:
     return example.text[example.starts[own] : example.ends[own]]
 
 
-def distinct_texts(sample: Encoded, rows: Sequence[int]) -> list[int]:
+def distinct_texts(sample: Encoded, rows: Iterable[int]) -> list[int]:
     """The first row of each text, ignoring case, spacing and a closing mark."""
     first: dict[int, int] = {}
     for row in rows:
