@@ -12,7 +12,7 @@ OPENING = """\
 Each setting is a key in the YAML file of `--config`, a keyword of `protositex.train`, and a flag of
 `train` and `tune`: `batch_size` is `--batch-size`, and `start_from` is `--from`. The recipe fills
 them first, then the file, then flags. A default of `auto` is chosen from the data and the machine,
-or is left unset. A setting that the recipe does not read gets a warning."""
+or is left unset. A setting of another recipe's head or losses gets a warning."""
 # By the first setting of each.
 SECTIONS = {
     "text_column": "Reading files",

@@ -1,5 +1,6 @@
 """The recipe `pair`: its fast paths against plain ones, its sampling, and what it learns."""
 
+import copy
 from collections import Counter
 
 import numpy as np
@@ -16,13 +17,15 @@ from support import (
     model_weights,
 )
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from torch.multiprocessing.reductions import StorageWeakRef
 from transformers import AutoModel, PreTrainedTokenizerFast
 
 import protositex
 from protositex import UserError
 from protositex.data.tokenise import Segmenting, Tokeniser
+from protositex.model import attention
 from protositex.pair import sampling
-from protositex.pair.pieces import cut_texts
+from protositex.pair.pieces import cut_texts, join
 from protositex.pair.wording import read_descriptions, readable
 
 # The tiny tokenizer does not know the labels' names.
@@ -246,6 +249,25 @@ def test_reproduction_equals_asking_explain_about_every_rival(tmp_path):
     assert [x["accuracy"] for x in entries if x["special_tokens"]] != [
         x["accuracy"] for x in found.values()
     ]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_recomputed_layers_do_not_keep_their_attention(pair, monkeypatch, dtype):
+    encoder, plain = copy.deepcopy(pair.encoder).to(dtype), attention._attention_weights
+    made, alive = [], []
+
+    def spied(*arguments):
+        alive.append(sum(not one.expired() for one in made))
+        weights = plain(*arguments)
+        made.append(StorageWeakRef(weights.untyped_storage()))
+        return weights
+
+    monkeypatch.setattr(attention, "_attention_weights", spied)
+    encoder.train().recompute_activations()
+    first = np.zeros(1, int)
+    rows = join(cut_texts(pair.tokeniser, [SOUP]), pair.scorer.labels, first, first)
+    encoder(rows)[:, -1].sum().backward()
+    assert alive == [0] * 2 * encoder.transformer.config.num_hidden_layers
 
 
 def test_a_run_can_start_from_a_pair_model_and_keeps_its_descriptions(pair, tmp_path):

@@ -31,6 +31,10 @@ HOW_TO_QUOTE = (
     'Put "quotes" around a cell that holds a separator or a quote, and double its quotes; '
     "or pass --no-quoting if the file's quotes are just text."
 )
+SPILLED = (
+    "a cell lies past the last named column, where other rows have none. If it is part of the "
+    'cell before it, put "quotes" around the two; if not, give its column a name.'
+)
 BROKEN = 'They are read as two; put "quotes" around a cell that holds a line break.'
 
 
@@ -114,14 +118,16 @@ def _named_rows(
             is_stray = is_stray or len(cells) == last + 1
             spilled = spilled or (number if filled(cells[last + 1 :]) else None)
             if is_stray and spilled:
-                raise _too_many_cells(place, spilled)
+                raise UserError(f"{place} {spilled}: {SPILLED}")
         if short and filled(cells) and short[1] + len(cells) == width + 1 and not warned:
             warned = True
             logger.warning("%s %d: this row and the next may be one. %s", place, short[0], BROKEN)
         short = (number, len(cells)) if len(cells) <= last and filled(cells) else None
         if len(cells) != width:
             if len(cells) > width and filled(cells[last + 1 :]):
-                raise _too_many_cells(place, number)
+                raise UserError(
+                    f"{place} {number}: more cells than the header has columns. {HOW_TO_QUOTE}"
+                )
             cells += [""] * (width - len(cells))
         row = f"{place} {number}", dict(zip(names, cells, strict=False))
         if is_blank(cells[last]) and not filled(cells):
@@ -133,10 +139,6 @@ def _named_rows(
                 yield from empty
                 empty.clear()
             yield row
-
-
-def _too_many_cells(place: str, number: int) -> UserError:
-    return UserError(f"{place} {number}: more cells than the header has columns. {HOW_TO_QUOTE}")
 
 
 def _keys(cells: Cells) -> list[str]:

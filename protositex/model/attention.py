@@ -1,6 +1,7 @@
 """Attention over a packed row, in which no context sees its neighbours."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -20,6 +21,8 @@ APART = -(2.0**15)
 # The two paths for short contexts have not yet run on a GPU, so they must be asked for.
 SHORT_VARIABLE = "PROTOSITEX_SHORT_ATTENTION"
 
+Watch = Callable[[Tensor], None]
+
 
 @dataclass(frozen=True)
 class Buckets:
@@ -29,8 +32,8 @@ class Buckets:
     """For each rectangle, `[contexts, longest]`: True where a token is real."""
     padded_from_packed: Tensor
     packed_from_padded: Tensor
-    watched: list[Tensor] | None = None
-    """If given, each layer adds to it each rectangle's weights, as the mean over heads."""
+    watch: Watch | None = None
+    """If given, each layer shows it each rectangle's weights."""
 
     def pad(self, packed: Tensor) -> list[Tensor]:
         padded = packed.index_select(0, self.padded_from_packed)
@@ -128,7 +131,7 @@ def attend(projected: Tensor, packing: Packing, rate: float) -> Tensor:
     if isinstance(packing, Buckets):
         # One block mask over the whole row would be quadratic in the row's length.
         rectangles = zip(packing.pad(projected), packing.masks, strict=True)
-        return packing.unpad([_attend_padded(*own, rate, packing.watched) for own in rectangles])
+        return packing.unpad([_attend_padded(*own, rate, packing.watch) for own in rectangles])
     starts, longest, size = packing.starts, packing.longest, projected.shape[-1]
     if packing.small_tiles and not rate:
         query, key, value = projected[None].unbind(2)
@@ -147,15 +150,13 @@ def attend(projected: Tensor, packing: Packing, rate: float) -> Tensor:
     return output[..., :size]
 
 
-def _attend_padded(
-    projected: Tensor, mask: Tensor, rate: float, watched: list[Tensor] | None
-) -> Tensor:
+def _attend_padded(projected: Tensor, mask: Tensor, rate: float, watch: Watch | None) -> Tensor:
     query, key, value = (part.transpose(1, 2) for part in projected.unbind(2))
     # A CPU has no fused attention with dropout, and PyTorch's stand-in draws its mask slowly.
-    if watched is not None or (rate and not projected.is_cuda):
+    if watch or (rate and not projected.is_cuda):
         weights = _attention_weights(query, key, mask)
-        if watched is not None:
-            watched.append(weights.mean(1, dtype=torch.float32))
+        if watch:
+            watch(weights)
         output = dropout(weights, rate) @ value
     else:
         output = functional.scaled_dot_product_attention(

@@ -77,9 +77,17 @@ class PairEncoder(ClauseEncoder):
         place_of, first_of = to_device(by_row, self.device)
         single = self.one_call_per_batch and not self.packed
         watched: list[Tensor] = []
+        is_over = False
+
+        def watch(weights: Tensor) -> None:
+            # A layer that is recomputed comes again, and keeping its weights would undo the saving.
+            if not is_over:
+                watched.append(weights.mean(1, dtype=torch.float32))
+
         buckets = make_buckets(lengths.tolist(), self.device, single)
-        buckets = replace(buckets, watched=watched if with_attention else None)
+        buckets = replace(buckets, watch=watch if with_attention else None)
         states = self._states(tokens[0], tokens[1], tokens[3], buckets).float()
+        is_over = True
         means = pool(states, tokens[2], 2 * len(lengths), "mean").unflatten(0, (-1, 2))
         count = len(buckets.masks) if with_attention else 0
         attention = [torch.stack(watched[at::count]).mean(0) for at in range(count)]
@@ -99,12 +107,13 @@ class PairEncoder(ClauseEncoder):
             self.transformer(
                 input_ids=own.masked_fill(~mask, padding),
                 attention_mask=mask.long(),
-                output_attentions=buckets.watched is not None,
+                output_attentions=buckets.watch is not None,
                 **types(side),
             )
             for own, side, mask in padded
         ]
-        if buckets.watched is not None:
-            layers = zip(*(output.attentions for output in outputs), strict=True)
-            buckets.watched.extend(weights.float().mean(1) for own in layers for weights in own)
+        if buckets.watch:
+            for layer in zip(*(output.attentions for output in outputs), strict=True):
+                for weights in layer:
+                    buckets.watch(weights)
         return buckets.unpad([output.last_hidden_state for output in outputs])

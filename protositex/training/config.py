@@ -67,6 +67,7 @@ READ_ONLY_BY = {
         *("prototype_learning_rate", "alphas", "alternate", "clustering_steps"),
         *("prototypes", "prototype_size", "exemplars"),
     ),
+    ("default", "paper", "baseline"): ("lambdas",),
     ("default",): ("theme_weight",),
     ("paper",): (
         *("heads", "similarity", "initialiser", "mask_attention"),
