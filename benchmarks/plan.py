@@ -26,7 +26,9 @@ class Row(BaseModel):
     spans: bool = False
     """Whether training sees the spans. The measures always do."""
     train: PositiveInt | None = None
-    """The most training documents."""
+    validation: PositiveInt | None = None
+    test: PositiveInt | None = None
+    """These three are the most documents that are taken of each split."""
     coarse: bool = False
     """Whether each label is cut at its first underscore."""
     seeds: Seeds | None = None

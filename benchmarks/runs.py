@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -59,18 +59,19 @@ class Data:
     folder: Path
     name: str
     spans: bool
-    train: int | None
+    sizes: tuple[int | None, int | None, int | None]
+    """The most training, validation and test documents."""
     coarse: bool
 
     @classmethod
     def of_row(cls, folder: Path, name: str, row: Row) -> "Data":
-        return cls(folder, row.set or name, row.spans, row.train, row.coarse)
+        sizes = row.train, row.validation, row.test
+        return cls(folder, row.set or name, row.spans, sizes, row.coarse)
 
     def read(self) -> Splits:
         """With the spans, which the measures need."""
-        splits = read_set(self.folder, self.name)
-        splits = replace(splits, train=shuffled_subset(splits.train, self.train))
-        return Splits(*map(coarse, vars(splits).values())) if self.coarse else splits
+        splits = map(shuffled_subset, vars(read_set(self.folder, self.name)).values(), self.sizes)
+        return Splits(*(map(coarse, splits) if self.coarse else splits))
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Run:
         """Named after what it is given, so that every row and plan that asks for it shares it."""
         given = self.config.model_dump(mode="json", include=set(self.settings) - OF_THE_MACHINE)
         given["recipe"] = self.config.recipe
-        key = _digest([given, self.uses_spans, self.data.train, self.data.coarse])
+        key = _digest([given, self.uses_spans, self.data.sizes, self.data.coarse])
         return self.out / "runs" / self.data.name / f"{self.config.recipe}-{key}"
 
     def origin(self) -> dict[str, Any] | None:

@@ -20,19 +20,22 @@ class Ranking(TypedDict):
 
 
 def rank(scores: np.ndarray, recipes: Sequence[str]) -> Ranking | None:
-    """None where the test is undefined: under two blocks or three recipes, or nothing but ties."""
+    """None where the test is undefined: under two blocks, or nothing but ties."""
     blocks, count = scores.shape
-    if blocks < 2 or count < 3 or not np.ptp(scores, axis=1).any():
+    if blocks < 2 or not np.ptp(scores, axis=1).any():
         return None
-    friedman = stats.friedmanchisquare(*scores.T)
-    ranks = stats.rankdata(-scores, axis=1).mean(0)
+    by_block = stats.rankdata(-scores, axis=1)
+    ranks, middle = by_block.mean(0), (count + 1) / 2
+    # SciPy's test refuses two recipes, for which this is the sign test.
+    between, in_all = np.square(ranks - middle).sum(), np.square(by_block - middle).sum()
+    statistic = (count - 1) * blocks**2 * between / in_all
     scale = np.sqrt(count * (count + 1) / (12 * blocks))
     spread = stats.studentized_range(count, np.inf)
     chances = spread.sf(np.abs(ranks[:, None] - ranks) / scale).tolist()
     return Ranking(
         blocks=blocks,
-        friedman_statistic=float(friedman.statistic),
-        friedman_p=float(friedman.pvalue),
+        friedman_statistic=float(statistic),
+        friedman_p=float(stats.chi2.sf(statistic, count - 1)),
         mean_ranks=dict(zip(recipes, ranks.tolist(), strict=True)),
         critical_difference=float(spread.isf(LEVEL) * scale),
         nemenyi_p={

@@ -139,7 +139,7 @@ def _choice(entry: Entry) -> list[str]:
 def _tests(ranking: Ranking | None) -> list[str]:
     if ranking is None:
         return [
-            "Not made. They need every cell, three recipes that are not all tied, and two sets "
+            "Not made. They need every cell, two recipes that are not all tied, and two sets "
             "(or, on one set, two seeds)."
         ]
     ranks = ranking["mean_ranks"]

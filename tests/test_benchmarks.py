@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import support
 import yaml
+from scipy.stats import friedmanchisquare
 
 from benchmarks import accuracy, runs
 from benchmarks.cells import make_cells
@@ -132,9 +133,16 @@ def test_a_failed_run_fails_the_command_and_leaves_a_gap(tmp_path, sets, encoder
     assert read_json(tmp_path / "plan/validation.json")["cells"][0]["mean"] == {}
 
 
+def test_a_row_can_take_part_of_each_split(tmp_path, sets):
+    plan = write_plan(tmp_path, rows={"toy": {"validation": 5, "test": 4}}, recipes={"default": {}})
+    (cell,) = make_cells(read_plan(plan), sets, tmp_path)
+    splits = cell.trials[0].data.read()
+    assert (len(splits.train), len(splits.validation), len(splits.test)) == (40, 5, 4)
+
+
 def test_the_history_survives_a_resume(tmp_path, sets, encoder, monkeypatch):
     settings = {"encoder": encoder, "recipe": "baseline", "steps": 8, "warm_up": 0, "seed": 0}
-    run = Run(tmp_path, Data(sets, "toy", False, None, False), settings)
+    run = Run(tmp_path, Data(sets, "toy", False, (None, None, None), False), settings)
     train, steps = runs.train, []
 
     def stopping_once(*data, report, **settings):
@@ -158,10 +166,10 @@ def test_the_history_survives_a_resume(tmp_path, sets, encoder, monkeypatch):
 
 
 def test_a_run_is_known_by_its_code_and_settings_but_not_its_machine(tmp_path):
-    run = Run(tmp_path, Data(tmp_path, "toy", False, None, False), {"seed": 0})
+    run = Run(tmp_path, Data(tmp_path, "toy", False, (None, None, None), False), {"seed": 0})
     assert replace(run, settings={"seed": 0, "accumulation": 2}).folder == run.folder
     assert replace(run, settings={"seed": 1}).folder != run.folder
-    assert replace(run, data=replace(run.data, train=5)).folder != run.folder
+    assert replace(run, data=replace(run.data, sizes=(5, None, None))).folder != run.folder
     before = runs.digest_code(tmp_path)
     (tmp_path / "head.py").write_text("GAIN = 6")
     assert runs.digest_code(tmp_path) != before
@@ -201,5 +209,7 @@ def test_friedman_and_nemenyi_agree_with_the_textbook():
     # The critical value for three classifiers at 0.05 is 2.343.
     assert ranking["critical_difference"] == pytest.approx(2.343 * (12 / 60) ** 0.5, abs=1e-3)
     assert ranking["nemenyi_p"]["a"]["c"] < 0.05 < ranking["nemenyi_p"]["a"]["b"]
-    assert rank(scores[:, :2], ["a", "b"]) is None
+    assert rank(scores[:, :2], ["a", "b"])["friedman_statistic"] == pytest.approx(10)
+    tied = np.random.default_rng(0).integers(3, size=(9, 4))
+    assert rank(tied, "abcd")["friedman_p"] == pytest.approx(friedmanchisquare(*tied.T).pvalue)
     assert rank(np.ones((4, 3)), ["a", "b", "c"]) is None

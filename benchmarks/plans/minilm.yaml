@@ -7,7 +7,8 @@ rows:
   roast-hotels: {}
   roast-hotels+spans: {set: roast-hotels, spans: true}
   tweeteval-emotion: {}
-  imdb: {train: 4000, seeds: [0]}
+  # Reading all of its held-out reviews would take as long as the training.
+  imdb: {train: 4000, validation: 750, test: 5000, seeds: [0]}
   banking77: {seeds: [0]}
   goemotions: {train: 10000, seeds: [0]}
 recipes:
