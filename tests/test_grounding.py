@@ -8,7 +8,7 @@ from protositex.editing.record import Removed
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead, NearestOptions
 from protositex.model.spec import ModelSpec
-from protositex.training.grounding import ground_prototypes
+from protositex.training.grounding import ground_prototypes, record_exemplars
 
 
 def example(text, first_has_span=False):
@@ -30,5 +30,6 @@ def test_a_clause_that_alone_explains_its_label_is_preferred(context, has_span, 
     examples = [example("soup rice", has_span), example("stew beds")]
     sample = Encoded(examples, torch.tensor([[1.0, 0.0], [1.0, 0.4], [1.0, 0.2], [0.0, 1.0]]))
     spec = ModelSpec(["food"], True, Segmenting("en", context, 64, 512), options, None, None)
-    (prototype,) = ground_prototypes(head, spec, sample, 1, Removed())
+    members = ground_prototypes(head, spec, sample, 1, Removed())
+    (prototype,) = record_exemplars(head, spec.labels, sample, members, 1)
     assert [one.text for one in prototype.exemplars] == [exemplar]

@@ -35,13 +35,16 @@ class Encoded:
         """For each row of `vectors`: its example, and the clause's number within that."""
         return [(example, own) for example in self.examples for own in range(len(example.starts))]
 
+    def clauses_at_once(self, head: Head) -> int:
+        numbers = NUMBERS_ON_GPU if self.vectors.is_cuda else NUMBERS_ON_CPU
+        return min(CLAUSES_AT_ONCE, numbers // _width(head))
+
     def scored(self, head: Head) -> Iterator[tuple["Encoded", Scores]]:
         """Scores a bounded number of clauses at a time, never dividing a document."""
         head.eval()
         sizes = [len(example.starts) for example in self.examples]
-        numbers = NUMBERS_ON_GPU if self.vectors.is_cuda else NUMBERS_ON_CPU
         start = 0
-        for run in within_budget(sizes, min(CLAUSES_AT_ONCE, numbers // _width(head))):
+        for run in within_budget(sizes, self.clauses_at_once(head)):
             end = start + sum(sizes[run])
             part = Encoded(self.examples[run], self.vectors[start:end])
             with torch.no_grad():

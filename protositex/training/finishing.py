@@ -18,7 +18,8 @@ from protositex.model.nearest_head import NearestHead
 from protositex.model.prototype_head import PrototypeHead
 from protositex.model.scores import Head
 from protositex.model.spec import ModelSpec
-from protositex.training.grounding import ground_prototypes
+from protositex.training.grounding import ground_prototypes, record_exemplars
+from protositex.training.reprojecting import refit_projection
 from protositex.training.rescaling import refit_gain_and_offset
 
 
@@ -48,9 +49,13 @@ def finish(
     prototypes: list[Prototype] = []
     if isinstance(head, PrototypeHead):
         assert sample is not None
-        prototypes = ground_prototypes(head, spec, sample, exemplars, removed or Removed())
+        members = ground_prototypes(head, spec, sample, exemplars, removed or Removed())
         if isinstance(head, NearestHead):
-            refit_gain_and_offset(head, sample, sample.logits(trained), spec.labels)
+            earlier = sample.logits(trained)
+            refit_gain_and_offset(head, sample, earlier, spec.labels)
+            chosen = {place: rows[:exemplars] for place, rows in members.items()}
+            refit_projection(head, sample, earlier, spec.labels, chosen)
+        prototypes = record_exemplars(head, spec.labels, sample, members, exemplars)
     logits = validation.logits(head)
     gold = [example.labels for example in validation.examples]
     thresholds = None

@@ -1,7 +1,7 @@
 """Grounds a head's prototypes in exemplars: real training clauses that may be shown."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import torch
 from torch import Tensor
@@ -24,18 +24,21 @@ STOCK_DOCUMENTS = 5
 # As an exemplar, evidence that is wholly in doubt ranks as if its cosine were this much lower.
 DOUBT_COST = 0.1
 
+# By prototype, as a row of all slots: the sample's clauses that are nearest to it, the best first.
+Members = dict[int, list[int]]
+
 
 @torch.no_grad()
 def ground_prototypes(
     head: PrototypeHead, spec: ModelSpec, sample: Encoded, count: int, removed: Removed
-) -> list[Prototype]:
-    labels = spec.labels
+) -> Members:
+    """The first `count` members of a prototype are its exemplars. One with none is dropped."""
     units, device = head.unit_vectors(sample.vectors).cpu(), sample.vectors.device
-    found = evidence_by_label(head, sample, labels) if isinstance(head, NearestHead) else []
+    found = evidence_by_label(head, sample, spec.labels) if isinstance(head, NearestHead) else []
     # What follows is many small steps, each of which would wait for a GPU.
     head.cpu()
     slots = head.active.shape[1]
-    members: dict[tuple[int, int], list[int]] = {}
+    members: Members = {}
     if isinstance(head, NearestHead):
         # Clauses that are read together share their scores, so a rival's says nothing.
         cost = DOUBT_COST if spec.multi_label and spec.segmenting.context == "clause" else 0
@@ -44,30 +47,35 @@ def ground_prototypes(
             stock = _stock_phrases(sample, evidence, candidates)[: slots // 2]
             handicaps = {row: cost * evidence[row] for row in candidates}
             own = _become_exemplars(head, group, units, handicaps, stock, count)
-            members.update({(group, slot): rows for slot, rows in enumerate(own)})
+            members.update(enumerate(own, group * slots))
     else:
         # Its scores come from attention and not from similarity, so its prototypes stay put.
         candidates = _candidates(sample, range(len(units)), removed)
-        nearest = _nearest_members(head, 0, units, dict.fromkeys(candidates, 0))
-        members = {(0, slot): rows for slot, rows in (nearest or {0: []}).items()}
+        members = _nearest_members(head, 0, units, dict.fromkeys(candidates, 0)) or {0: []}
         head.active[0] = False
-        head.active[0, [slot for _, slot in members]] = True
+        head.active[0, list(members)] = True
+    head.to(device)
+    return members
 
+
+@torch.no_grad()
+def record_exemplars(
+    head: PrototypeHead, labels: Sequence[str], sample: Encoded, members: Members, count: int
+) -> list[Prototype]:
+    """Names the prototypes, and leaves the head what edits will need of their exemplars."""
     texts = [
         [clause_text(sample, row) for row in rows[:CLAUSES_IN_NAME]] for rows in members.values()
     ]
     prototypes, chosen = [], []
-    for ((group, slot), rows), name in zip(members.items(), distinctive_names(texts), strict=True):
+    for (place, rows), name in zip(members.items(), distinctive_names(texts), strict=True):
+        group, slot = divmod(place, head.active.shape[1])
         label = labels[group] if isinstance(head, NearestHead) else None
         prototype_id = f"{label or 'shared'}/{slot + 1}"
         exemplars = [_exemplar(sample, row) for row in rows[:count]]
-        prototypes.append(
-            Prototype(prototype_id, label, group * slots + slot, name or prototype_id, exemplars)
-        )
+        prototypes.append(Prototype(prototype_id, label, place, name or prototype_id, exemplars))
         chosen += rows[:count]
     documents = [clause_key(sample.places[row][0].text) for row in chosen]
-    head.keep_exemplars(prototypes, units[chosen], documents)
-    head.to(device)
+    head.keep_exemplars(prototypes, head.unit_vectors(sample.vectors[chosen]), documents)
     return prototypes
 
 

@@ -30,6 +30,7 @@ from protositex.training.fast_paths import start_engine
 from protositex.training.job import Job, local_source
 from protositex.training.micro_batches import MicroBatch, micro_batch
 from protositex.training.optimizers import (
+    HEAD_EPSILON,
     adamw,
     optimizer_state,
     restore_optimizer,
@@ -41,8 +42,6 @@ from protositex.training.seeding import Themes
 from protositex.training.team import Team
 
 HEAD_DROPOUT = 0.1
-# Adam turns any gradient above its epsilon into a full step, rounding noise included.
-HEAD_EPSILON = 1e-6
 
 # A micro-batch: what the engine reads, and its share of each loss term given the engine's output.
 Part = tuple[Any, Callable[[Tensor], Tensor]]

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 
 MAX_GRADIENT_NORM = 1.0
+# Adam turns any gradient above its epsilon into a full step, rounding noise included.
+HEAD_EPSILON = 1e-6
 
 
 def adamw(

@@ -22,11 +22,7 @@ LABELS_REFITTED_PER_DOCUMENT = 160
 def refit_gain_and_offset(
     head: NearestHead, sample: Encoded, earlier_logits: np.ndarray, labels: Sequence[str]
 ) -> None:
-    """Rescales a head whose prototypes have moved.
-
-    Training data is often separable, and gold labels alone would drive the gain to infinity.
-    So each target lies halfway between the gold label and the score before the move.
-    """
+    """`earlier_logits` are those of the sample's documents before the move."""
     gold = label_matrix([example.labels for example in sample.examples], labels)
     counts, parts, first = gold.sum(0), [], 0
     generator = np.random.default_rng(0)
@@ -34,11 +30,11 @@ def refit_gain_and_offset(
         assert scores.similarity is not None
         owner, count = part.layout.document_of_clause, part.layout.document_count
         rows, first = slice(first, first + count), first + count
-        halfway = (gold[rows] + probabilities(earlier_logits[rows], head.exclusive)) / 2
+        wanted, counted = refit_targets(gold[rows], earlier_logits[rows], counts, head.exclusive)
         now = probabilities(document_logits(part, scores), head.exclusive)
-        kept, multiples = _sampled(halfway + now, gold[rows], generator)
+        kept, multiples = _sampled(wanted + now, gold[rows], generator)
         pooled = pool(scores.similarity, owner, count, head.pooling).double().cpu().numpy()
-        matrices = pooled, multiples, *boost_scarce(gold[rows], halfway, counts, head.exclusive)
+        matrices = pooled, multiples, wanted, counted
         parts.append([kept, *(np.take_along_axis(matrix, kept, 1) for matrix in matrices)])
     columns, similarity, stands_for, targets, weights = (
         torch.from_numpy(np.concatenate(own)) for own in zip(*parts, strict=True)
@@ -78,6 +74,18 @@ def refit_gain_and_offset(
     with torch.no_grad():
         head.log_gain.copy_(fitted.log_gain)
         head.offset.copy_(fitted.offset)
+
+
+def refit_targets(
+    gold: np.ndarray, earlier_logits: np.ndarray, counts: np.ndarray, exclusive: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Targets and weights, by document and label. `counts` are each label's sampled documents.
+
+    Training data is often separable, and gold labels alone would drive the gain to infinity.
+    So each target lies halfway between the gold label and the score before the move.
+    """
+    halfway = (gold + probabilities(earlier_logits, exclusive)) / 2
+    return boost_scarce(gold, halfway, counts, exclusive)
 
 
 def _weighted_up(
