@@ -209,7 +209,12 @@ def test_friedman_and_nemenyi_agree_with_the_textbook():
     # The critical value for three classifiers at 0.05 is 2.343.
     assert ranking["critical_difference"] == pytest.approx(2.343 * (12 / 60) ** 0.5, abs=1e-3)
     assert ranking["nemenyi_p"]["a"]["c"] < 0.05 < ranking["nemenyi_p"]["a"]["b"]
-    assert rank(scores[:, :2], ["a", "b"])["friedman_statistic"] == pytest.approx(10)
     tied = np.random.default_rng(0).integers(3, size=(9, 4))
     assert rank(tied, "abcd")["friedman_p"] == pytest.approx(friedmanchisquare(*tied.T).pvalue)
     assert rank(np.ones((4, 3)), ["a", "b", "c"]) is None
+
+
+def test_two_recipes_get_the_exact_sign_test_without_their_ties():
+    ranking = rank(np.array([[0.9, 0.8]] * 5 + [[0.7, 0.7]]), ["a", "b"])
+    assert ranking["friedman_statistic"] == pytest.approx(5)
+    assert ranking["friedman_p"] == ranking["nemenyi_p"]["b"]["a"] == pytest.approx(2 / 2**5)
