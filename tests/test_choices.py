@@ -4,6 +4,7 @@ import pytest
 
 from protositex import Document
 from protositex.training import choices
+from protositex.training.scarce_labels import HEAVIEST_LABEL
 from protositex.training.settings import make_config, warn_of_idle_settings
 
 SHORT, LONG = "Nice bed.", "Nice bed, cold soup. Kind staff, loud street."
@@ -36,7 +37,7 @@ def test_rare_labels_weigh_more_up_to_a_limit():
         spec = spec_of(SHORT, multi_label, counts)
         return choices.choose_label_weights(make_config(settings), spec, train)
 
-    assert weights(True, balance=1) == pytest.approx([1, 901 / 99, choices.HEAVIEST_LABEL])
+    assert weights(True, balance=1) == pytest.approx([1, 901 / 99, HEAVIEST_LABEL])
     assert weights(True, recipe="baseline") == [1, 1, 1]
     common, rare, unique = weights(False, balance=0.5)
     assert rare / common == pytest.approx((900 / 99) ** 0.5)

@@ -4,6 +4,7 @@ import pytest
 import torch
 from torch.nn import functional
 
+from protositex.data.batches import within_budget
 from protositex.data.tokenise import Example, Segmenting
 from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead, NearestOptions
@@ -62,6 +63,29 @@ def test_a_refitted_prototype_is_still_the_mean_of_its_exemplars(trained):
         torch.testing.assert_close(
             head.exemplar_vectors[head.exemplar_rows == one.row], units.half()
         )
+
+
+@pytest.mark.parametrize("trained", [False], indirect=True)
+def test_where_labels_compete_the_refit_favours_one_that_the_sample_has_few_of(trained):
+    even = documents(400)
+    even.vectors[:, 0] += torch.randn(400)
+    kept = [at for at in range(400) if at % 2 == 0 or at < 40]
+    sample = Encoded([even.examples[at] for at in kept], even.vectors[kept])
+
+    def given_the_rare_label(balance):
+        head = finish(*trained, sample, sample, 5, balance=balance).head
+        return even.logits(head).argmax(1).sum()
+
+    assert given_the_rare_label(1) > given_the_rare_label(0) + 20
+
+
+def test_a_batch_that_is_scored_in_parts_gives_the_same_refit(trained, monkeypatch):
+    sample = documents(60)
+    monkeypatch.setattr(reprojecting, "STEPS", 5)
+    whole = finish(*trained, sample, sample, 3).head
+    monkeypatch.setattr(reprojecting, "within_budget", lambda sizes, _: within_budget(sizes, 25))
+    in_parts = finish(*trained, sample, sample, 3).head
+    torch.testing.assert_close(in_parts.prototypes, whole.prototypes, atol=1e-3, rtol=0)
 
 
 def test_a_prototype_with_no_exemplar_stays_where_it_is(trained):

@@ -25,13 +25,13 @@ from protositex.pair.wording import choose_wordings
 from protositex.training.config import Config
 from protositex.training.job import Hardware, Job, Samples, Setup
 from protositex.training.plan import Plan
+from protositex.training.scarce_labels import weigh_by_rarity
 
 # Tokens in a micro-batch. At these sizes RoBERTa-Large fits a 48 GB card, or a laptop.
 GPU_TOKENS = 16_384
 CPU_TOKENS = 4096
 MOST_SAMPLED = 20_000
 MOST_VALIDATED = 5000
-HEAVIEST_LABEL = 20
 MULTI_LABEL_GAIN = 12.0
 # Multi-label texts with fewer clauses than this, on average, are read whole.
 FEW_CLAUSES = 2.5
@@ -120,12 +120,9 @@ def choose_theme_weight(config: Config, spec: ModelSpec) -> float:
 
 
 def choose_label_weights(config: Config, spec: ModelSpec, train: Sequence[Document]) -> list[float]:
-    """Macro-F1 counts every label alike, and a plain loss counts each by its documents."""
     counts = count_labels(train)
     shares = np.array([counts[label] for label in spec.labels]) / len(train)
-    rarity = ((1 - shares) / shares).clip(min=1) if spec.multi_label else shares.max() / shares
-    weights = np.minimum(rarity**config.balance, HEAVIEST_LABEL)
-    return list(map(float, weights if spec.multi_label else weights / (weights @ shares)))
+    return list(map(float, weigh_by_rarity(shares, spec.multi_label, config.balance)))
 
 
 def choose_setup(config: Config, hardware: Hardware, tokens_per_step: float) -> Setup:

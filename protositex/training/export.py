@@ -43,7 +43,13 @@ def write_model(
 
     held_out = read(corpora["validation"], job.samples.validation)
     finished = finish(
-        learner.head, job.spec, sample, held_out, job.config.exemplars, learner.removed
+        learner.head,
+        job.spec,
+        sample,
+        held_out,
+        job.config.exemplars,
+        learner.removed,
+        job.config.balance,
     )
 
     def score(split: str) -> Measures:

@@ -38,6 +38,7 @@ def finish(
     validation: Encoded,
     exemplars: int,
     removed: Removed | None = None,
+    balance: float = 0,
     editable: bool = True,
 ) -> Finished:
     """Works on a copy, so that each evaluation judges the model that it would ship.
@@ -54,7 +55,7 @@ def finish(
             earlier = sample.logits(trained)
             refit_gain_and_offset(head, sample, earlier, spec.labels)
             chosen = {place: rows[:exemplars] for place, rows in members.items()}
-            refit_projection(head, sample, earlier, spec.labels, chosen)
+            refit_projection(head, sample, earlier, spec.labels, chosen, balance)
         prototypes = record_exemplars(head, spec.labels, sample, members, exemplars)
     logits = validation.logits(head)
     gold = [example.labels for example in validation.examples]

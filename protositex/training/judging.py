@@ -32,6 +32,7 @@ def evaluate_state(learner: Learner, step: int) -> Evaluated:
             held_out,
             job.config.exemplars,
             learner.removed,
+            job.config.balance,
             editable=False,
         )
         measures = finished.validation

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.func import functional_call
 from torch.nn import functional
 
-from protositex.data.batches import label_matrix, lay_out
+from protositex.data.batches import label_matrix, lay_out, within_budget
 from protositex.devices import to_device
 from protositex.model.encoded import Encoded
 from protositex.model.losses import row_losses
@@ -22,6 +22,7 @@ from protositex.model.scores import sum_by
 from protositex.training.grounding import Members
 from protositex.training.optimizers import HEAD_EPSILON
 from protositex.training.rescaling import refit_targets
+from protositex.training.scarce_labels import weigh_by_rarity
 
 STEPS = 50
 # Adam moves each weight about as far, so a step's effect grows with the encoder's width.
@@ -36,11 +37,16 @@ def refit_projection(
     earlier_logits: np.ndarray,
     labels: Sequence[str],
     exemplars: Members,
+    balance: float,
 ) -> None:
     """Gains and biases move too. Afterwards each prototype is again the mean of its exemplars."""
     device = sample.vectors.device
     gold = label_matrix([example.labels for example in sample.examples], labels)
     counts = gold.sum(0)
+    # By the sample's own shares, as its quotas already favour the rare. Where labels do not
+    # compete, their thresholds do this job.
+    shares = counts.clip(1) / len(gold)
+    label_weights = weigh_by_rarity(shares, False, balance) if head.exclusive else 1
     vectors = sample.vectors[[row for rows in exemplars.values() for row in rows]]
     places = [place for place, rows in exemplars.items() for _ in rows]
     owners = torch.tensor(places, dtype=torch.long, device=device)
@@ -61,14 +67,26 @@ def refit_projection(
         eps=HEAD_EPSILON,
     )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, STEPS)
-    for documents, rows in islice(_batches(sample, sample.clauses_at_once(head)), STEPS):
-        layout = lay_out([sample.examples[at] for at in documents], device)
-        batch = sample.vectors[to_device(rows, device)], layout
+    sizes = np.array([len(example.starts) for example in sample.examples])
+    rows = np.split(np.arange(sizes.sum()), sizes.cumsum()[:-1])
+
+    def summed_loss(documents: np.ndarray) -> Tensor:
+        own_rows = to_device(np.concatenate([rows[at] for at in documents]), device)
+        batch = sample.vectors[own_rows], lay_out([sample.examples[at] for at in documents], device)
         scores = functional_call(head, {"prototypes": tied_prototypes()}, batch)
-        # With no label weights: the sample's quota for each label already favours the rare.
-        wanted = refit_targets(gold[documents], earlier_logits[documents], counts, head.exclusive)
-        targets, weights = (to_device(own.astype(np.float32), device) for own in wanted)
-        row_losses(scores.documents, targets, weights, head.exclusive).mean().backward()
+        wanted, counted = refit_targets(
+            gold[documents], earlier_logits[documents], counts, head.exclusive
+        )
+        targets, weights = (
+            to_device(own.astype(np.float32), device) for own in (wanted, counted * label_weights)
+        )
+        return row_losses(scores.documents, targets, weights, head.exclusive).sum()
+
+    clauses = sample.clauses_at_once(head)
+    for documents in islice(_batches(sizes, clauses), STEPS):
+        # Only a batch that drew very long documents is divided.
+        for part in within_budget(sizes[documents].tolist(), 2 * clauses):
+            (summed_loss(documents[part]) / len(documents)).backward()
         optimizer.step()
         optimizer.zero_grad()
         schedule.step()
@@ -76,13 +94,10 @@ def refit_projection(
         head.prototypes.copy_(functional.normalize(tied_prototypes(), dim=-1))
 
 
-def _batches(sample: Encoded, clauses: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Documents in shuffled epochs, without end, and their rows of `sample.vectors`."""
-    sizes = np.array([len(example.starts) for example in sample.examples])
-    rows = np.split(np.arange(sizes.sum()), sizes.cumsum()[:-1])
+def _batches(sizes: np.ndarray, clauses: int) -> Iterator[np.ndarray]:
+    """Documents in shuffled epochs, without end, with up to `clauses` a batch on average."""
     generator = np.random.default_rng(0)
+    # Equal parts, so that no epoch ends with a full step on a few documents.
+    parts = min(-(-sizes.sum() // clauses), len(sizes))
     while True:
-        order = generator.permutation(len(sizes))
-        # Equal parts, so that no epoch ends with a full step on a few documents.
-        for documents in np.array_split(order, min(-(-sizes.sum() // clauses), len(order))):
-            yield documents, np.concatenate([rows[at] for at in documents])
+        yield from np.array_split(generator.permutation(len(sizes)), parts)

@@ -15,6 +15,8 @@ from protositex.model.encoded import Encoded
 from protositex.model.nearest_head import NearestHead
 from protositex.pair.wording import readable
 
+HEAVIEST_LABEL = 20
+
 
 def find_scarce_labels(documents: Sequence[Document]) -> list[str]:
     counts = count_labels(documents)
@@ -45,6 +47,13 @@ def aim_prototypes(
             own_clauses = functional.normalize(clauses[rows_of_label[label]].sum(0), dim=0)
             direction = head.projection.weight @ (own_clauses + named[column])
             head.replace_group(column, direction[None])
+
+
+def weigh_by_rarity(shares: np.ndarray, multi_label: bool, balance: float) -> np.ndarray:
+    """Macro-F1 counts every label alike, and a plain loss counts each by its documents."""
+    rarity = ((1 - shares) / shares).clip(min=1) if multi_label else shares.max() / shares
+    weights: np.ndarray = np.minimum(rarity**balance, HEAVIEST_LABEL)
+    return weights if multi_label else weights / (weights @ shares)
 
 
 def boost_scarce(
