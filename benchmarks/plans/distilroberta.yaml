@@ -7,4 +7,6 @@ rows:
   tweeteval-emotion: {}
 recipes:
   default: {}
-  baseline: {balance: 0.4, steps: 2000}
+  baseline:
+    - {balance: 0.4, steps: 2500}
+    - {balance: 0.4}
