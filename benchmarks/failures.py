@@ -60,7 +60,7 @@ class LoudWords:
     """By word and label."""
 
     @classmethod
-    def learn(cls, train: Sequence[Document], labels: Sequence[str]) -> "LoudWords":
+    def learn(cls, train: Sequence[Document], labels: Sequence[str]) -> LoudWords:
         vectoriser = CountVectorizer(binary=True)
         words = vectoriser.fit_transform([document.text for document in train])
         gold = label_matrix([document.labels for document in train], labels).astype(int)

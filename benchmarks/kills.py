@@ -35,7 +35,7 @@ class Run:
     folder: Path
     flags: Sequence[str]
 
-    def start(self) -> "subprocess.Popen[bytes]":
+    def start(self) -> subprocess.Popen[bytes]:
         self.folder.mkdir(exist_ok=True)
         command = [sys.executable, "-m", "protositex_cli", "train", "--steps=200"]
         command += [str(STORED / "format-1-run" / "rows.jsonl"), f"--out={self.folder / 'out'}"]
@@ -119,13 +119,13 @@ def kill_in(run: Run, phase: str, delay: float) -> bool:
 
 
 def _wait_until(
-    has_begun: Callable[[Run], bool], run: Run, process: "subprocess.Popen[bytes]"
+    has_begun: Callable[[Run], bool], run: Run, process: subprocess.Popen[bytes]
 ) -> None:
     while process.poll() is None and not has_begun(run):
         time.sleep(SECONDS_BETWEEN_LOOKS)
 
 
-def _expect_success(run: Run, process: "subprocess.Popen[bytes]") -> None:
+def _expect_success(run: Run, process: subprocess.Popen[bytes]) -> None:
     if process.wait():
         raise UserError(f"the command failed:\n{run.printed()}")
 

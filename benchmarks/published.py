@@ -118,7 +118,7 @@ def _read_reviews(path: Path, split: str, polarity: bool) -> list[_Review]:
                 taken = {place for _, place in review.opinions}
                 place = _locate(text, opinion, target, taken)
                 review.opinions.append((f"{topic}:{sentiment}" if polarity else topic, place))
-        except (ValueError, SyntaxError, TypeError):
+        except ValueError, SyntaxError, TypeError:
             raise UserError(
                 f"{path}, line {number + 1}: expected a review, ####, and a list of [target, "
                 "category, polarity, opinion]. Download the set again."

@@ -64,13 +64,18 @@ class Data:
     coarse: bool
 
     @classmethod
-    def of_row(cls, folder: Path, name: str, row: Row) -> "Data":
+    def of_row(cls, folder: Path, name: str, row: Row) -> Data:
         sizes = row.train, row.validation, row.test
         return cls(folder, row.set or name, row.spans, sizes, row.coarse)
 
     def read(self) -> Splits:
         """With the spans, which the measures need."""
-        splits = map(shuffled_subset, vars(read_set(self.folder, self.name)).values(), self.sizes)
+        splits = map(
+            shuffled_subset,
+            vars(read_set(self.folder, self.name)).values(),
+            self.sizes,
+            strict=True,
+        )
         return Splits(*(map(coarse, splits) if self.coarse else splits))
 
 

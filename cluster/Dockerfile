@@ -1,7 +1,7 @@
 # One image for the head and the workers. From the repository's root:
 #   docker build --file cluster/Dockerfile --tag protositex:0.1.0 .
 # PyTorch's wheels bring the CUDA libraries, and the host brings the driver.
-FROM python:3.11-slim-trixie
+FROM python:3.14-slim-trixie
 
 # Triton compiles a small launcher the first time that it runs on a GPU.
 RUN apt-get update \

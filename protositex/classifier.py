@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -32,7 +32,6 @@ from protositex.model.spec import ModelSpec
 
 Texts = str | Iterable[str | Document]
 Thresholds = float | Mapping[str, float] | None
-Fetched = TypeVar("Fetched")
 
 # Where a pass is small, a chunk holds several, so that contexts of like length share one.
 FEWEST_TOKENS_IN_CHUNK = 16_384
@@ -115,7 +114,7 @@ class Classifier:
         """The forward pass, over a bounded run of documents at a time."""
         return self.fetched_passes(documents, cutoffs, lambda one: one)
 
-    def fetched_passes(
+    def fetched_passes[Fetched](
         self,
         documents: Iterable[Document],
         cutoffs: np.ndarray | None,

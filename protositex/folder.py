@@ -109,6 +109,6 @@ def _parse_device(name: str | None) -> torch.device:
     try:
         device = torch.device(name) if name else default_device()
         torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError):
+    except RuntimeError, AssertionError:
         raise UserError(f"cannot use the device {name!r}. Name `cpu` or a visible GPU.") from None
     return device

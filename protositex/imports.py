@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Python's default is 700, at which the collector takes a tenth of the time of importing PyTorch.
+# At Python's default of 2,000, the collector runs over and over while PyTorch is imported.
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 

@@ -44,7 +44,7 @@ def check_arguments(arguments: argparse.Namespace) -> None:
 
 def score(
     arguments: argparse.Namespace, stream: Stream, files: list[str], columns: Columns
-) -> tuple["Classifier", Generator[str, None, None]]:
+) -> tuple[Classifier, Generator[str]]:
     """The model, and a line for each row. Ray starts when the first line is asked for."""
     from protositex.description import find_model
     from ray_jobs.cluster import connect
@@ -56,7 +56,7 @@ def score(
     classifier, thresholds = _loaded(settings | {"device": "cpu"}, model)
     list(stream(classifier, [Document(1, "A trial.")], thresholds))
 
-    def lines() -> Generator[str, None, None]:
+    def lines() -> Generator[str]:
         with connect() as cluster:
             from ray_jobs.batch import count_rows, score_files
 
@@ -74,7 +74,7 @@ def _worker_count(text: str) -> str:
     return text
 
 
-def _choose_pool(arguments: argparse.Namespace, cluster: "Cluster", model: Path) -> "Pool":
+def _choose_pool(arguments: argparse.Namespace, cluster: Cluster, model: Path) -> Pool:
     from ray_jobs.batch import Pool
     from ray_jobs.capacity import BYTES_BESIDES
 
@@ -93,11 +93,11 @@ def _choose_pool(arguments: argparse.Namespace, cluster: "Cluster", model: Path)
     return Pool(min(max(up, 1), most), most, on_gpus)
 
 
-def _loaded(settings: dict[str, Any], model: Path) -> tuple["Classifier", "Thresholds"]:
+def _loaded(settings: dict[str, Any], model: Path) -> tuple[Classifier, Thresholds]:
     return options.load_model(argparse.Namespace(model=str(model), **settings))
 
 
-def _load(stream: Stream, settings: dict[str, Any], model: Path) -> "Score":
+def _load(stream: Stream, settings: dict[str, Any], model: Path) -> Score:
     classifier, thresholds = _loaded(settings, model)
     return lambda documents: map(options.as_line, stream(classifier, documents, thresholds))
 

@@ -65,7 +65,7 @@ def _facts(documents: list[Document]) -> dict[str, int]:
     }
 
 
-def _label_rows(checked: "Checked") -> list[list[str]]:
+def _label_rows(checked: Checked) -> list[list[str]]:
     """The commonest first. Of very many, those in the middle are left out."""
     counts = checked.label_counts.values()
     train = checked.label_counts["train"]

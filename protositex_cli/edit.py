@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> None:
     console.print(printable(f"The edited model is in {out}"), soft_wrap=True)
 
 
-def _show_changes(console: "Console", source: "Classifier", edited: "Classifier") -> None:
+def _show_changes(console: Console, source: Classifier, edited: Classifier) -> None:
     from protositex_cli.terminal import printable
     from protositex_cli.views import prototype_view
 
@@ -72,7 +72,7 @@ def _show_changes(console: "Console", source: "Classifier", edited: "Classifier"
         console.print(printable(f"Scores have changed for {changed}. --data would measure them."))
 
 
-def _show_scores(console: "Console", entry: dict[str, Any]) -> None:
+def _show_scores(console: Console, entry: dict[str, Any]) -> None:
     from protositex_cli.terminal import printable
     from protositex_cli.views import measures_view
 

@@ -42,7 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     scoring.run(arguments, explaining=True, show=_show if as_text else None)
 
 
-def _show(classifier: "Classifier", records: Iterable[Any]) -> None:
+def _show(classifier: Classifier, records: Iterable[Any]) -> None:
     from protositex_cli.terminal import make_console
     from protositex_cli.views import explanation_view
 

@@ -49,7 +49,7 @@ def show_failures(failures: Sequence[tuple[str | int, str]], consequence: str) -
         logger.warning("%d failed (%s%s): %s. %s", len(failures), ids, more, reasons, consequence)
 
 
-def agreement_view(agreement: "Agreement") -> Table:
+def agreement_view(agreement: Agreement) -> Table:
     rows = []
     for label, own in [*agreement["per_label"].items(), ("(all)", agreement["overall"])]:
         llm = own["llm"]

@@ -76,7 +76,7 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     pair_options.add_arguments(parser)
 
 
-def load_model(arguments: argparse.Namespace) -> tuple["Classifier", "Thresholds"]:
+def load_model(arguments: argparse.Namespace) -> tuple[Classifier, Thresholds]:
     from protositex.folder import load
 
     classifier = load(local_model(arguments.model), arguments.device, arguments.precision)

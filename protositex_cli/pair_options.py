@@ -39,7 +39,7 @@ def settings(arguments: argparse.Namespace) -> dict[str, Any]:
     return {"shortlist": arguments.shortlist, "add_label": None, "descriptions": descriptions}
 
 
-def adapted(classifier: "Classifier", arguments: argparse.Namespace) -> "Classifier":
+def adapted(classifier: Classifier, arguments: argparse.Namespace) -> Classifier:
     from protositex.pair.classifier import PairClassifier
 
     shortlist, descriptions = arguments.shortlist, settings(arguments)["descriptions"]

@@ -170,7 +170,7 @@ def _history(arguments: argparse.Namespace) -> None:
     _show(arguments, comparison, comparison_view(comparison))
 
 
-def _show(arguments: argparse.Namespace, record: dict[str, Any], view: "RenderableType") -> None:
+def _show(arguments: argparse.Namespace, record: dict[str, Any], view: RenderableType) -> None:
     from protositex_cli.terminal import make_console
 
     if arguments.json:

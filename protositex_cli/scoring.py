@@ -89,7 +89,7 @@ class Request:
     top_k: int | None
 
     def __call__(
-        self, classifier: "Classifier", documents: Iterable[Document], thresholds: "Thresholds"
+        self, classifier: Classifier, documents: Iterable[Document], thresholds: Thresholds
     ) -> Iterator[Any]:
         if self.evidence:
             return classifier.stream_explanations(documents, thresholds, self.versus, self.top_k)
@@ -99,7 +99,7 @@ class Request:
 def run(
     arguments: argparse.Namespace,
     explaining: bool,
-    show: Callable[["Classifier", Iterable[Any]], None] | None = None,
+    show: Callable[[Classifier, Iterable[Any]], None] | None = None,
 ) -> None:
     """Without --out, `show` prints the records, if they are not to be JSON."""
     show_log_messages(make_console(stderr=True))
@@ -148,7 +148,7 @@ def _with_remarks(source: Input) -> Iterator[Document]:
 
 def _table_writer(
     source: Input, request: Request, explaining: bool, out: Any, suffix: str
-) -> Callable[["Classifier", Iterable[Any]], None]:
+) -> Callable[[Classifier, Iterable[Any]], None]:
     """Reads the input through, and gives what will write it out again with its records."""
     from protositex.data.carried_columns import CarriedColumns
     from protositex.data.result_columns import ResultColumns
@@ -160,7 +160,7 @@ def _table_writer(
             carried.add(table)
     own = carried.header()
 
-    def write(classifier: "Classifier", records: Iterable[Any]) -> None:
+    def write(classifier: Classifier, records: Iterable[Any]) -> None:
         results = ResultColumns(classifier, explaining, request.versus, request.top_k)
         header = own | results.header(own)
         if carried.for_excel:

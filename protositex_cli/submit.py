@@ -81,7 +81,7 @@ def run(arguments: argparse.Namespace) -> None:
             _follow(client, _start(client, command, arguments), arguments.address)
 
 
-def _start(client: "JobSubmissionClient", command: "Command", arguments: argparse.Namespace) -> str:
+def _start(client: JobSubmissionClient, command: Command, arguments: argparse.Namespace) -> str:
     from protositex_cli.job_command import TRUST, stage_command
     from ray_jobs import submit
     from ray_jobs.job_settings import job_environment
@@ -99,7 +99,7 @@ def _start(client: "JobSubmissionClient", command: "Command", arguments: argpars
 
 
 @contextmanager
-def _witness(needs: "Needs", shared: list[Path]) -> Iterator[str | None]:
+def _witness(needs: Needs, shared: list[Path]) -> Iterator[str | None]:
     """Without one, each node would make the folder on its own disk, and results would be lost."""
     from protositex_cli.job_command import is_local
 
@@ -115,7 +115,7 @@ def _witness(needs: "Needs", shared: list[Path]) -> Iterator[str | None]:
         path.unlink()
 
 
-def _check(client: "JobSubmissionClient", needs: "Needs", env: dict[str, str]) -> None:
+def _check(client: JobSubmissionClient, needs: Needs, env: dict[str, str]) -> None:
     from ray_jobs import preflight, submit
 
     words = [preflight.__name__, needs.model_dump_json()]
@@ -134,7 +134,7 @@ def _check(client: "JobSubmissionClient", needs: "Needs", env: dict[str, str]) -
         _say(note)
 
 
-def _follow(client: "JobSubmissionClient", job: str, address: str) -> None:
+def _follow(client: JobSubmissionClient, job: str, address: str) -> None:
     from ray_jobs import submit
 
     def show(text: str) -> None:
@@ -151,7 +151,7 @@ def _follow(client: "JobSubmissionClient", job: str, address: str) -> None:
         sys.exit(code)
 
 
-def _status(job: "JobDetails") -> str:
+def _status(job: JobDetails) -> str:
     status = str(job.status.value)
     if job.driver_exit_code:
         return f"{status} with exit code {job.driver_exit_code}"

@@ -3,14 +3,12 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 
 from rich.console import Console, JustifyMethod
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
-
-Item = TypeVar("Item")
 
 # Control characters but the line feed and the tab, and the overrides of text direction.
 UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -57,7 +55,7 @@ def show_log_messages(console: Console) -> None:
         logger.propagate = False
 
 
-def counted(records: Iterable[Item]) -> Iterator[Item]:
+def counted[Item](records: Iterable[Item]) -> Iterator[Item]:
     """Shows on a terminal how many documents are done."""
     console = make_console(stderr=True)
     columns = SpinnerColumn(), TextColumn("{task.completed:,} documents"), TimeElapsedColumn()

@@ -22,7 +22,7 @@ CLAUSES_SHOWN = 3
 EXEMPLARS_SHOWN = 3
 
 
-def explanation_view(record: "Explanation", labels: Sequence[str]) -> RenderableType:
+def explanation_view(record: Explanation, labels: Sequence[str]) -> RenderableType:
     if "links" in record:
         return links_view(cast("PairExplanation", record))
     text = Text(printable(record["text"]))
@@ -50,7 +50,7 @@ def explanation_view(record: "Explanation", labels: Sequence[str]) -> Renderable
     return Group(text, *lines)
 
 
-def _versus(record: "Explanation", versus: "Versus") -> list[RenderableType]:
+def _versus(record: Explanation, versus: Versus) -> list[RenderableType]:
     other, closest = versus["label"], versus["closest"]
     lines: list[RenderableType] = []
     if closest and other not in record["labels"]:
@@ -67,7 +67,7 @@ def _versus(record: "Explanation", versus: "Versus") -> list[RenderableType]:
     return lines
 
 
-def _contrast(record: "Explanation", contrast: "Contrast", other: str) -> list[RenderableType]:
+def _contrast(record: Explanation, contrast: Contrast, other: str) -> list[RenderableType]:
     margin, bias, clauses = contrast["margin"], contrast["bias"], contrast["clauses"]
     heading = Text.assemble(
         (printable(f"{contrast['label']} rather than {other} "), "bold"),
@@ -78,7 +78,7 @@ def _contrast(record: "Explanation", contrast: "Contrast", other: str) -> list[R
     return [_indented(heading, 2), *lines, *_more(len(clauses))]
 
 
-def _clause(record: "Explanation", clause: Mapping[str, Any], style: str) -> RenderableType:
+def _clause(record: Explanation, clause: Mapping[str, Any], style: str) -> RenderableType:
     quoted = _quoted(record["text"][clause["start"] : clause["end"]])
     return _indented(Text.assemble(f"{clause['contribution']:+.2f} ", (quoted, style)), 4)
 
@@ -88,7 +88,7 @@ def _more(clauses: int) -> list[RenderableType]:
     return [_indented(Text(f"and {left_out} more", "dim"), 4)] if left_out > 0 else []
 
 
-def _citation(record: "Explanation", clause: "ClauseEvidence") -> list[RenderableType]:
+def _citation(record: Explanation, clause: ClauseEvidence) -> list[RenderableType]:
     if "silenced_by" in clause:
         return [
             _indented(Text(printable(f"is silenced by the disabled {clause['silenced_by']}")), 6)
@@ -105,7 +105,7 @@ def _citation(record: "Explanation", clause: "ClauseEvidence") -> list[Renderabl
     ]
 
 
-def prototype_view(prototype: "Prototype") -> RenderableType:
+def prototype_view(prototype: Prototype) -> RenderableType:
     heading = Text.assemble((printable(prototype.id), "bold"), f" {printable(prototype.name)}")
     exemplars = (_exemplar(one.text, one.id, 2) for one in prototype.exemplars)
     return Group(heading, *_summary(prototype.summary, 2), *exemplars)
@@ -115,7 +115,7 @@ def _summary(summary: str, indent: int) -> list[RenderableType]:
     return [_indented(Text(printable(summary), "italic"), indent)] if summary else []
 
 
-def measures_view(by_split: Mapping[str, "Measures"]) -> RenderableType:
+def measures_view(by_split: Mapping[str, Measures]) -> RenderableType:
     """Overall measures of each split, and the per-label measures of the last, in percent."""
     name, last = list(by_split.items())[-1]
     overall = text_table(["Measure", *by_split], numbers=True)

@@ -51,7 +51,7 @@ def promised_nodes() -> list[Nodes]:
     return [Nodes(cpus, gpus, math.inf, count)]
 
 
-def runs_that_fit(job: "Job", nodes: list[Nodes], cpus: float) -> int:
+def runs_that_fit(job: Job, nodes: list[Nodes], cpus: float) -> int:
     """How many runs like this one can train at once, if each worker takes `cpus`.
 
     Raises an error for one that never could, which Ray would leave waiting for ever.

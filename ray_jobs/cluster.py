@@ -63,7 +63,7 @@ def connect() -> Iterator[Cluster]:
         yield Cluster(resources.get("CPU", 0), int(gpus), nodes, private_folder)
 
 
-def cluster_hardware(cluster: Cluster) -> "Hardware":
+def cluster_hardware(cluster: Cluster) -> Hardware:
     """Asks a node that will train, since the machine that runs the command may have no GPU."""
     import ray
 

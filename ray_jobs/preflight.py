@@ -77,7 +77,7 @@ def _problem_on_other_nodes(needs: Needs) -> str | None:
                     return f"on the node {name}, {problem}"
             except ray.exceptions.GetTimeoutError:
                 return f"the node {name} did not answer. Check that it can reach the storage."
-            except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
+            except ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError:
                 continue  # It has left the cluster, and will be given no work.
     return None
 

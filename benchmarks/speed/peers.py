@@ -144,7 +144,7 @@ def sorted_loop(task: Task) -> Iterator[Figure]:
                 target[: len(row)] = row
             ids = torch.from_numpy(padded).to(device, non_blocking=True)
             logits.append(model(ids, attention_mask=ids != tokenizer.pad_token_id).logits)
-        ordered = torch.cat(logits).float().cpu()[np.argsort(order)]
+        ordered = torch.cat(logits).float().cpu()[torch.from_numpy(order.argsort())]
         return (ordered.sigmoid() if task.genre.multi_label else ordered.softmax(-1)).tolist()
 
     predict([task.documents[0].text], 1)

@@ -1,13 +1,11 @@
 """Tokenises a stream of documents in bounded chunks, however long or short the documents are."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
 
 from protositex.data.documents import Document
 from protositex.data.tokenise import Example
 from protositex.imports import collector_paused
 
-Item = TypeVar("Item")
 Tokenise = Callable[[list[Document]], list[Example]]
 
 CHARACTERS_PER_TOKEN = 4
@@ -15,7 +13,9 @@ CHARACTERS_PER_TOKEN = 4
 LEAST_TOKENS = 4
 
 
-def runs(items: Iterable[Item], size: Callable[[Item], int], budget: int) -> Iterator[list[Item]]:
+def runs[Item](
+    items: Iterable[Item], size: Callable[[Item], int], budget: int
+) -> Iterator[list[Item]]:
     """Cuts a stream into runs whose sizes sum to at most `budget`, or of one item."""
     run: list[Item] = []
     total = 0
@@ -30,7 +30,7 @@ def runs(items: Iterable[Item], size: Callable[[Item], int], budget: int) -> Ite
         yield run
 
 
-def flattened(batches: Iterable[list[Item]]) -> Iterator[Item]:
+def flattened[Item](batches: Iterable[list[Item]]) -> Iterator[Item]:
     """The items of each batch. Python's cycle collector waits while a batch is being made.
 
     A batch's many short-lived lists would otherwise set off one search after another of all that

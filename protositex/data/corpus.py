@@ -77,7 +77,7 @@ class Corpus:
             rows.append(self._batches[number].slice(index - self._firsts[number], 1))
         if not rows:
             return []
-        return list(map(Example, *map(_as_lists, pa.concat_batches(rows).columns)))
+        return list(map(Example, *map(_as_lists, pa.concat_batches(rows).columns), strict=True))
 
 
 def _as_lists(column: pa.Array) -> list[Any]:

@@ -83,7 +83,7 @@ def _marks_of_task(task: Task, columns: Columns) -> Marks | None:
         done = [one for one in task["annotations"] if not one.get("was_cancelled")]
         done = [one for one in done if one.get("ground_truth")] or done
         verdicts = [_marks_of_result(one["result"], columns) for one in done]
-    except (AttributeError, KeyError, TypeError):
+    except AttributeError, KeyError, TypeError:
         raise UserError("cannot read the annotations. Export the project again as JSON.") from None
     chosen = [_all_labels(marks) for marks in verdicts]
     votes = Counter(chosen).most_common()

@@ -115,7 +115,7 @@ def written_out(cell: str, example: str) -> Any:
         # NumPy prints `['a' 'b']`, which Python would read as the one string 'ab'.
         if not re.search(r"""['"]\s+['"]""", cell):
             return ast.literal_eval(cell.strip())
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         pass
     raise UserError(f"cannot read {cell[:60]!r} as a list. Write it like {example}.")
 

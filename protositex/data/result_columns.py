@@ -21,7 +21,7 @@ TYPES = {
 
 class ResultColumns:
     def __init__(
-        self, classifier: "Classifier", exemplars: bool, versus: str | None, top_k: int | None
+        self, classifier: Classifier, exemplars: bool, versus: str | None, top_k: int | None
     ) -> None:
         self.labels, self.versus = classifier.labels, versus
         self.single_label = not classifier.spec.multi_label

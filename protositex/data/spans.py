@@ -19,7 +19,7 @@ def parse_spans(cell: Any, text: str, offsets: str | None, exported: bool) -> tu
     try:
         entries = written_out(cell, EXAMPLE) if isinstance(cell, str) else cell
         read = [_entry(entry) for entry in entries]
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise UserError(f"cannot read the spans. Write them like {EXAMPLE}.") from None
     # Only a character such as an emoji takes two units.
     units = b"" if text.isascii() else text.encode("utf-16-le")

@@ -51,7 +51,7 @@ class _Rows:
     documents: list[Document]
     keys: np.ndarray
 
-    def where(self, wanted: np.ndarray) -> "_Rows":
+    def where(self, wanted: np.ndarray) -> _Rows:
         return _Rows(list(compress(self.documents, wanted.tolist())), self.keys[wanted])
 
 

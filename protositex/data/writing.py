@@ -69,7 +69,7 @@ def _write_parquet(file: BinaryIO, header: Header, rows: Rows) -> None:
     schema, remaining = pa.schema(header), iter(rows)
     with pq.ParquetWriter(file, schema) as writer:
         while batch := list(islice(remaining, max(CELLS_AT_ONCE // len(header), 1))):
-            columns = map(_as_array, zip(*batch, strict=True), schema.types)
+            columns = map(_as_array, zip(*batch, strict=True), schema.types, strict=True)
             writer.write_batch(pa.record_batch(list(columns), schema=schema))
 
 

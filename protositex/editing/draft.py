@@ -181,7 +181,7 @@ def _put_together(
     # Labels and slots come and go only at the end of a tensor.
     state, before = head.state_dict(), old.state_dict()
     for name, value in state.items():
-        common = tuple(map(slice, map(min, value.shape, before[name].shape)))
+        common = tuple(map(slice, map(min, value.shape, before[name].shape, strict=True)))
         value.zero_()[common] = before[name][common]
 
     def mark(chosen: list[Part]) -> Tensor:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def evaluate(
-    classifier: "Classifier",
+    classifier: Classifier,
     gold: Sequence[Document],
     cutoffs: np.ndarray | None,
     evidence: bool,
@@ -33,7 +33,7 @@ def evaluate(
 
 
 def decide_and_evaluate(
-    classifier: "Classifier",
+    classifier: Classifier,
     gold: Sequence[Document],
     cutoffs: np.ndarray | None,
     evidence: bool,

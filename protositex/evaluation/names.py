@@ -33,7 +33,7 @@ LOWER_IS_BETTER = frozenset(("calibration_error", "unused"))
 LABELS_REREAD = 1000
 
 
-def flat(measures: "Measures") -> dict[str, float]:
+def flat(measures: Measures) -> dict[str, float]:
     """Every figure that is not of one label, by name, with the `_random` companions."""
     return {**measures["overall"], **measures.get("evidence", {}), **measures.get("prototypes", {})}
 
@@ -63,7 +63,7 @@ def parse_floors(entries: Iterable[str]) -> dict[str, float]:
     return floors
 
 
-def shortfalls(measures: "Measures", floors: Mapping[str, float]) -> dict[str, float]:
+def shortfalls(measures: Measures, floors: Mapping[str, float]) -> dict[str, float]:
     """By how much each missed floor is missed. A measure that is absent misses by the whole 1."""
     found = flat(measures)
     missed = {}

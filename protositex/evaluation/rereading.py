@@ -18,7 +18,7 @@ SEED = 0
 class Reader:
     """Says which labels a model gives to texts, reading each text once."""
 
-    def __init__(self, classifier: "Classifier", cutoffs: np.ndarray | None) -> None:
+    def __init__(self, classifier: Classifier, cutoffs: np.ndarray | None) -> None:
         self.classifier, self.cutoffs = classifier, cutoffs
         self.column_of = {label: column for column, label in enumerate(classifier.labels)}
         self.decisions: dict[str, np.ndarray] = {}

@@ -74,7 +74,7 @@ def _top_scores(one: Pass, labels: Sequence[str], top_k: int) -> list[dict[str, 
 
 
 def explanations(
-    classifier: "Classifier",
+    classifier: Classifier,
     documents: Iterable[Document],
     cutoffs: np.ndarray | None,
     versus: str | None,

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Ledger:
     """Documents are numbered within the pass, clauses are its rows, and labels its columns."""
 
-    def __init__(self, classifier: "Classifier", one: Pass, thresholds: np.ndarray | None) -> None:
+    def __init__(self, classifier: Classifier, one: Pass, thresholds: np.ndarray | None) -> None:
         encoded, scores = one.encoded, one.scores
         self.starts = np.array([at for example in encoded.examples for at in example.starts], int)
         self.ends = np.array([at for example in encoded.examples for at in example.ends], int)
@@ -42,7 +42,7 @@ class Ledger:
 
     def strongest_first(self, document: int, column: int) -> np.ndarray:
         rows = self.rows(document)
-        return rows[np.argsort(-self.logits[rows, column], kind="stable")]
+        return rows.take(np.argsort(-self.logits[rows, column], kind="stable"))
 
     def offsets(self, row: int) -> tuple[int, int]:
         return int(self.starts[row]), int(self.ends[row])
@@ -101,7 +101,7 @@ class Ledger:
 
 
 @torch.no_grad()
-def _silencers(classifier: "Classifier", one: Pass) -> dict[tuple[int, int], str]:
+def _silencers(classifier: Classifier, one: Pass) -> dict[tuple[int, int], str]:
     """By row and column, the id of the disabled prototype that has claimed the clause."""
     head = classifier.head
     if not (classifier.edits.disabled and isinstance(head, PrototypeHead)):

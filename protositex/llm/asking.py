@@ -11,7 +11,7 @@ from protositex.errors import UserError
 from protositex.llm.cache import open_cache
 from protositex.llm.connection import Connection, Failure
 from protositex.llm.endpoint import Endpoint
-from protositex.llm.questions import Answer, Question
+from protositex.llm.questions import Question
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ HOPELESS = 10
 REASONS_SHOWN = 3
 
 
-def ask_all(
+def ask_all[Answer](
     questions: Sequence[Question[Answer]], endpoint: Endpoint, progress: Progress | None = None
 ) -> list[Answer | Failure]:
     """An outcome for each question, in order. Failures are not cached, so a rerun tries again."""

@@ -146,7 +146,7 @@ class Connection:
             return Failure("the connection broke")
         try:
             content = json.loads(response.content)["choices"][0]["message"].get("content")
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             return Failure("the reply was not a chat completion")
         if not isinstance(content, str):
             return ""

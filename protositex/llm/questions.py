@@ -4,9 +4,8 @@ import json
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
-Answer = TypeVar("Answer")
 Message = dict[str, str]
 
 # Servers read `<|im_end|>`, `</s>` or `[INST]` as the end of a turn, even inside a message.
@@ -18,7 +17,7 @@ class Unusable(Exception):
 
 
 @dataclass(frozen=True)
-class Question(Generic[Answer]):
+class Question[Answer]:
     messages: list[Message]
     properties: Mapping[str, Any]
     """The JSON Schema of each field of the answer."""
@@ -58,6 +57,6 @@ def find_object(content: str) -> dict[str, Any]:
     content = content.rpartition("</think>")[2]
     try:
         found: dict[str, Any] = json.loads(content[content.index("{") : content.rindex("}") + 1])
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise Unusable("the answer was not a JSON object") from None
     return found

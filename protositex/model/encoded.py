@@ -39,7 +39,7 @@ class Encoded:
         numbers = NUMBERS_ON_GPU if self.vectors.is_cuda else NUMBERS_ON_CPU
         return min(CLAUSES_AT_ONCE, numbers // _width(head))
 
-    def scored(self, head: Head) -> Iterator[tuple["Encoded", Scores]]:
+    def scored(self, head: Head) -> Iterator[tuple[Encoded, Scores]]:
         """Scores a bounded number of clauses at a time, never dividing a document."""
         head.eval()
         sizes = [len(example.starts) for example in self.examples]

@@ -24,7 +24,7 @@ class Flag:
     kind: FlagKind
     reason: str
     quote: str | None = None
-    other: "Card | None" = None
+    other: Card | None = None
 
 
 @dataclass(eq=False)

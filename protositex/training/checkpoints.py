@@ -185,7 +185,7 @@ def _is_whole(folder: Path) -> bool:
     """Whether the folder holds exactly the files of its manifest."""
     try:
         return bool(_hash_files(folder) == read_json(folder / MANIFEST)["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return False
 
 

@@ -132,7 +132,7 @@ class Learner:
                 shares, [detached, *self.head_parameters], by_term, materialize_grads=True
             )
             own = [shares.detach(), *to_head]
-            totals = list(map(torch.add, totals, own)) if totals else own
+            totals = list(map(torch.add, totals, own, strict=True)) if totals else own
             if number < len(parts):
                 self.engine.backward(vectors, to_vectors, last=False)
         means, *gradients = self.team.sum_each(totals)

@@ -29,7 +29,7 @@ def check_measurable(config: Config, validation: Sequence[Document]) -> None:
             )
 
 
-def merit(measures: "Measures", config: Config) -> float:
+def merit(measures: Measures, config: Config) -> float:
     """Higher is better: from 0 to 1 where the floors are met, and else minus the shortfall."""
     if missed := names.shortfalls(measures, config.floor or {}):
         return -sum(missed.values())

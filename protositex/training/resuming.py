@@ -78,7 +78,7 @@ def _read_record(folder: RunFolder) -> dict[str, Any] | None:
         if record["format_version"] > RUN_FORMAT_VERSION:
             raise UserError(f"{folder.root} is from a newer ProtoSiTex. Upgrade to resume it.")
         return {key: record[key] for key in ("run_id", "settings")}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise UserError(f"{folder.record} is not a run's record. Choose another --out.") from None
 
 

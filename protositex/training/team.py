@@ -1,13 +1,11 @@
 """What workers tell each other. With one process, each function just returns its input."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
-
-Value = TypeVar("Value")
 
 
 class Team:
@@ -29,7 +27,7 @@ class Team:
         parts = totals.split([tensor.numel() for tensor in tensors])
         return [part.view_as(tensor) for part, tensor in zip(parts, tensors, strict=True)]
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Every worker's value, by rank. Tensors in it must be on the CPU."""
         values: list[Any] = [value] * self.size
         if self.size > 1:
@@ -39,7 +37,7 @@ class Team:
     def largest(self, number: int) -> int:
         return max(self.gather(number))
 
-    def from_leader(self, compute: Callable[[], Value]) -> Value:
+    def from_leader[Value](self, compute: Callable[[], Value]) -> Value:
         """Runs `compute` on one worker, so that all get exactly the same result."""
         values: list[Any] = [compute() if self.leads else None]
         if self.size > 1:
