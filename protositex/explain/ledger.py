@@ -42,7 +42,7 @@ class Ledger:
 
     def strongest_first(self, document: int, column: int) -> np.ndarray:
         rows = self.rows(document)
-        return rows.take(np.argsort(-self.logits[rows, column], kind="stable"))
+        return np.asarray(rows[np.argsort(-self.logits[rows, column], kind="stable")])
 
     def offsets(self, row: int) -> tuple[int, int]:
         return int(self.starts[row]), int(self.ends[row])
