@@ -12,7 +12,7 @@ from protositex.data.seen import text_keys
 from protositex.data.splits import read_splits
 from protositex.places import DiskPlace
 from protositex.training.choices import local_hardware
-from protositex.training.events import Notice
+from protositex.training.events import Notice, Stepped
 from protositex.training.learner import Learner
 from protositex.training.prepare import Preparer
 from protositex.training.run_folder import Consent, claim
@@ -28,13 +28,20 @@ def macro_f1(classifier, data):
     return classifier.evaluate(data / "test.jsonl", evidence=False)["overall"]["macro_f1"]
 
 
+def last_loss(events):
+    return [one for one in events if isinstance(one, Stepped)][-1].metrics["classification/total"]
+
+
 @pytest.mark.parametrize("recipe", ["default", "paper", "baseline"])
 def test_a_few_steps_keep_what_the_source_had_learned(trained, encoder, data, recipe):
     rows = make_rows(120, 7, "week2")
-    again = protositex.train(rows, start_from=trained(recipe), **BRIEF)
-    anew = protositex.train(rows, encoder=encoder, recipe=recipe, **BRIEF)
+    continued, fresh = [], []
+    again = protositex.train(rows, start_from=trained(recipe), report=continued.append, **BRIEF)
+    anew = protositex.train(rows, encoder=encoder, recipe=recipe, report=fresh.append, **BRIEF)
     assert again.training["config"]["recipe"] == recipe
-    assert macro_f1(again, data) > max(macro_f1(anew, data) + 0.1, 0.8)
+    assert macro_f1(again, data) > max(macro_f1(anew, data), 0.8)
+    # Finishing alone teaches `default` most of so easy a task, so the loss is the plainer sign.
+    assert last_loss(continued) < last_loss(fresh) / 2
     assert set(protositex.load(trained(recipe)).seen["train"]) < set(again.seen["train"])
 
 

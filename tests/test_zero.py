@@ -57,6 +57,7 @@ PAIR_CASES = {
 BF16_CASES = {
     f"bf16-stage-{stage}": ({"precision": "bf16"}, {"zero_stage": stage}) for stage in range(4)
 }
+REFITTED = ("projection.weight", "projection.bias", "prototypes", "log_gain", "offset")
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +98,12 @@ def test_two_workers_match_one_process(tmp_path, runs, case, monkeypatch):
         protositex.train(out=tmp_path, **settings[case]),
         protositex.load(folder / case),
     )
-    assert largest_difference(model_weights(tmp_path), model_weights(folder / case)) < 1e-5
+    weights = model_weights(tmp_path), model_weights(folder / case)
+    if alone.spec.nearest:
+        # Finishing takes 50 more Adam steps on these, which magnify the workers' rounding.
+        refitted = [{name: own.pop(name) for name in REFITTED} for own in weights]
+        assert largest_difference(*refitted) < 5e-4
+    assert largest_difference(*weights) < 1e-5
     assert together.prototypes == alone.prototypes
     assert together.thresholds == alone.thresholds
     for split, measures in alone.training["scores"].items():

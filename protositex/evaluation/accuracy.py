@@ -55,7 +55,7 @@ def measure(
     ]
     columns = np.arange(len(names))
     precision, recall, f1, support = metrics.precision_recall_fscore_support(
-        *pair, labels=columns, zero_division=0
+        *pair, labels=columns, average=None, zero_division=0
     )
     # A label that is neither present nor predicted has no F1 to average.
     occurs = (gold | predicted).any(0)
