@@ -39,8 +39,9 @@ def test_a_few_steps_keep_what_the_source_had_learned(trained, encoder, data, re
     again = protositex.train(rows, start_from=trained(recipe), report=continued.append, **BRIEF)
     anew = protositex.train(rows, encoder=encoder, recipe=recipe, report=fresh.append, **BRIEF)
     assert again.training["config"]["recipe"] == recipe
-    assert macro_f1(again, data) > max(macro_f1(anew, data), 0.8)
-    # Finishing alone teaches `default` most of so easy a task, so the loss is the plainer sign.
+    # Finishing alone teaches `default` most of so easy a task, so the loss is its plainer sign.
+    lead = 0 if recipe == "default" else 0.1
+    assert macro_f1(again, data) > max(macro_f1(anew, data) + lead, 0.8)
     assert last_loss(continued) < last_loss(fresh) / 2
     assert set(protositex.load(trained(recipe)).seen["train"]) < set(again.seen["train"])
 
