@@ -201,7 +201,7 @@ def whoami() -> str:
     user = os.environ.get("MLFLOW_TRACKING_USERNAME")
     try:
         return user or f"{getpass.getuser()}@{socket.gethostname()}"
-    except KeyError, OSError:
+    except OSError:
         # Containers often run under a number that has no name.
         return f"{os.getuid()}@{socket.gethostname()}"
 

@@ -108,7 +108,7 @@ def _sampled(
     """
     count = LABELS_REFITTED_PER_DOCUMENT
     if chances.shape[1] <= count:
-        return np.tile(np.arange(chances.shape[1]), (len(chances), 1)), np.ones_like(chances, float)
+        return np.asarray(np.indices(chances.shape)[1]), np.ones(chances.shape)
     sizes = np.where(gold, 1e9, chances + chances.mean(1, keepdims=True) + 1e-12)
     priorities = sizes / (1 - generator.random(chances.shape))
     order = np.argpartition(-priorities, count)
